@@ -1,0 +1,1 @@
+"""Readers of the files that atlases publish and that spreadsheets save."""

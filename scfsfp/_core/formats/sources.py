@@ -1,0 +1,96 @@
+"""The text tables that a path stands for: itself, or those in a folder or zip."""
+
+from __future__ import annotations
+
+import gzip
+import io
+import os
+import re
+import zipfile
+import zlib
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any, TypeAlias
+
+StrPath: TypeAlias = str | os.PathLike[str]
+Source: TypeAlias = Path | zipfile.Path
+
+MAX_LINE_LENGTH = 32_000_000
+#: How lines start that are no part of a table.
+COMMENTS = ("# ", "##", "sep=", "```")
+#: What spreadsheets call a row of sums.
+TOTALS = {"total", "totals", "grand total", "sum"}
+#: What the standard library raises for a damaged archive. An encrypted zip gives a `RuntimeError`.
+DAMAGE = (EOFError, gzip.BadGzipFile, zlib.error, zipfile.BadZipFile, RuntimeError)
+_TABLE = re.compile(r"(?!readme|licen[cs]e).*\.(txt|tsv|csv|dge)(\.gz)?", re.IGNORECASE)
+
+
+def as_paths(paths: StrPath | Iterable[StrPath]) -> list[Path]:
+    """One path or many, each known to exist, so that a typo is not found after an hour of reading."""
+    found = [Path(path).expanduser() for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    if not found:
+        raise ValueError("The list of files is empty. Give at least one path.")
+    for path in found:
+        if not path.exists():
+            raise FileNotFoundError(f"{path} does not exist. Check the path.")
+    return found
+
+
+def find_tables(paths: Iterable[Path], stack: ExitStack) -> list[Source]:
+    """Replace folders and zips by their tables, in order of name. Zips stay open until `stack` closes."""
+    sources: list[Source] = []
+    for path in paths:
+        if path.is_dir():
+            found = list(_walk(path))
+        elif path.suffix.lower() == ".zip":
+            try:
+                found = list(_walk(zipfile.Path(stack.enter_context(zipfile.ZipFile(path)))))
+            except DAMAGE as error:
+                raise ValueError(f"{path} is cut off or is not a zip ({error}). Download it again.") from error
+        else:
+            found = [path]
+        if not found:
+            raise ValueError(f"{path} holds no table. Tables end in .txt, .tsv, .csv or .dge, with or without .gz.")
+        sources += found
+    return sources
+
+
+def _walk(folder: Source) -> Iterator[Source]:
+    entries: Iterable[Source] = folder.iterdir()
+    for entry in sorted(entries, key=str):
+        if entry.name.startswith((".", "__MACOSX")):
+            continue
+        if entry.is_dir():
+            yield from _walk(entry)
+        elif _TABLE.fullmatch(entry.name):
+            yield entry
+
+
+def read_lines(source: Source) -> closing[Generator[tuple[int, str], None, None]]:
+    """Open a table, gzipped or not, as a context that yields `(number, line)`."""
+    return closing(_lines(source))
+
+
+def _lines(source: Source) -> Generator[tuple[int, str], None, None]:
+    number = 1
+    try:
+        with source.open("rb") as raw:
+            stream: Any = gzip.open(raw) if source.name.lower().endswith(".gz") else raw  # noqa: SIM115
+            # The atlases' own label files are not valid UTF-8. Escapes keep different names different.
+            with io.TextIOWrapper(stream, encoding="utf-8-sig", errors="backslashreplace") as text:
+                while line := text.readline(MAX_LINE_LENGTH + 1):
+                    if "\0" in line:
+                        raise line_error(source, number, "this is not UTF-8 text. Save the table as CSV UTF-8.")
+                    if len(line) > MAX_LINE_LENGTH:
+                        problem = f"the line passes the limit of {MAX_LINE_LENGTH:,} characters. Split the table."
+                        raise line_error(source, number, problem)
+                    yield number, line
+                    number += 1
+    except DAMAGE as error:
+        raise line_error(source, number, f"the file is cut off or damaged ({error}). Download it again.") from error
+
+
+def line_error(source: object, number: int, problem: str) -> ValueError:
+    """An error that starts with the file and the line."""
+    return ValueError(f"{source}, line {number}: {problem}")
