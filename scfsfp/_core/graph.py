@@ -1,0 +1,82 @@
+"""Neighbour graphs, held as a table with one row of neighbours for each cell."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import sparse
+
+#: pynndescent compiles for most of a minute on first use; exact search of this many cells takes about as long.
+EXACT_SEARCH_LIMIT = 80_000
+
+
+def nearest(reference: np.ndarray, queries: np.ndarray, k: int, device: object = "cpu") -> np.ndarray:
+    """The `k` rows of `reference` nearest to each query, nearest first, by exact search."""
+    import torch
+
+    centre = reference.mean(axis=0)
+    scale = np.abs(reference - centre).max() or 1
+    points, queried = (
+        torch.tensor(((rows - centre) / scale).astype(np.float32), device=str(device)) for rows in (reference, queries)
+    )
+    norms = points.square().sum(dim=1)
+    found = [
+        torch.addmm(norms, block, points.T, alpha=-2).topk(min(k, len(points)), largest=False).indices
+        for block in queried.split(max(1, 2**21 // len(points)))
+    ]
+    return torch.cat(found).cpu().numpy()
+
+
+def build_neighbours(points: np.ndarray, k: int, rng: np.random.Generator, device: object = "cpu") -> np.ndarray:
+    """Each point's `k` nearest other points. Where there are too few, they repeat; a lone point gets itself."""
+    if len(points) <= EXACT_SEARCH_LIMIT or str(device) != "cpu":
+        found = nearest(points, points, k + 1, device)
+    else:
+        from pynndescent import NNDescent
+
+        found = NNDescent(points, n_neighbors=max(k + 1, 16), random_state=int(rng.integers(2**31))).neighbor_graph[0]
+    rows = np.repeat(np.arange(len(points)), found.shape[1])
+    return _table(rows, found.ravel(), len(points), k)
+
+
+def read_neighbours(distances: sparse.csr_array, k: int) -> np.ndarray:
+    """Up to `k` neighbours from each row of a distance matrix, where stored zeros are neighbours too."""
+    rows = np.repeat(np.arange(distances.shape[0]), np.diff(distances.indptr))
+    order = np.lexsort((distances.data, rows))
+    return _table(rows, distances.indices[order], distances.shape[0], k)
+
+
+def within_groups(neighbours: np.ndarray, groups: np.ndarray, fallback: np.ndarray) -> np.ndarray:
+    """Keep the neighbours in a cell's own group. A cell that keeps none takes its row of `fallback`."""
+    rows = np.repeat(np.arange(len(neighbours)), neighbours.shape[1])
+    same = (groups[rows] == groups[neighbours.ravel()]) | (groups[rows] < 0)
+    kept = _table(rows[same], neighbours.ravel()[same], *neighbours.shape)
+    return np.where(isolated(kept)[:, None], fallback, kept)
+
+
+def isolated(neighbours: np.ndarray) -> np.ndarray:
+    """Which cells have no neighbour."""
+    return neighbours[:, 0] == np.arange(len(neighbours))
+
+
+def averaging_matrix(neighbours: np.ndarray) -> sparse.csr_array:
+    """The matrix whose product with `x` is the mean of `x` over each cell's neighbours."""
+    n, k = neighbours.shape
+    indices, indptr = neighbours.ravel().astype(np.int32), np.arange(0, n * k + 1, k, dtype=np.int32)
+    return sparse.csr_array((np.full(n * k, 1 / k, np.float32), indices, indptr), shape=(n, n))
+
+
+def diffused_positions(neighbours: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Coordinates in which cells that are few steps apart are close, so that a sample can keep a graph's shape."""
+    average = averaging_matrix(neighbours)
+    positions = rng.standard_normal((len(neighbours), 32), dtype=np.float32)
+    for _ in range(12):
+        positions = average @ positions
+    return positions / np.linalg.norm(positions, axis=1, keepdims=True)
+
+
+def _table(rows: np.ndarray, columns: np.ndarray, n: int, k: int) -> np.ndarray:
+    """Lay out edges, sorted by row, as an `n` by `k` table. Self is dropped by index, since duplicates tie with it."""
+    other = (rows != columns) & (columns >= 0)
+    sizes = np.bincount(rows[other], minlength=n)
+    positions = (np.cumsum(sizes) - sizes)[:, None] + np.arange(k) % np.maximum(sizes, 1)[:, None]
+    return np.where(sizes[:, None] > 0, np.append(columns[other], 0)[positions], np.arange(n)[:, None])

@@ -1,0 +1,146 @@
+"""Row blocks from any kind of array: dense, sparse, on disk, or dask."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from . import log
+from .memory import require_memory
+
+T = TypeVar("T")
+Block: TypeAlias = "np.ndarray | sparse.csr_array"
+
+BLOCK_VALUES, MAX_BLOCK_ROWS = 2**26, 8192
+#: Dask chunks whose results are held at one time.
+WAVE = 256
+
+
+class Matrix:
+    """Cells by genes, read one block of rows at a time and never changed."""
+
+    def __init__(self, x: Any, cell_names: Sequence[str] | None = None, gene_names: Sequence[str] | None = None) -> None:
+        if getattr(x, "format", None) == "csc" and not sparse.issparse(x):
+            require_memory(
+                24 * x.group["data"].shape[0],
+                "Reading a matrix that is stored by column",
+                "Store it by row (CSR), which can be read in blocks.",
+            )
+            x = x.to_memory()
+        self.x = x.tocsr() if sparse.issparse(x) else x
+        self.shape: tuple[int, int] = x.shape
+        self.cell_names = range(self.shape[0]) if cell_names is None else cell_names
+        self.gene_names = range(self.shape[1]) if gene_names is None else gene_names
+        self.block_rows = int(np.clip(BLOCK_VALUES // max(self.shape[1], 1), 1, MAX_BLOCK_ROWS))
+        self.is_dask = hasattr(x, "to_delayed")
+
+    def head(self, n_rows: int) -> Block:
+        rows = self.x[: min(n_rows, self.block_rows, self.shape[0])]
+        return _as_block(rows.compute() if self.is_dask else rows)
+
+    def map_blocks(
+        self, function: Callable[..., T], description: str, *per_row: np.ndarray
+    ) -> Iterator[tuple[slice, T]]:
+        """Each block's rows and `function(block, *its part of per_row)`, in order. Dask runs it where the data is."""
+        try:
+            run = self._on_dask if self.is_dask else self._here
+            yield from log.progress(run(function, per_row), description, -(-self.shape[0] // self.block_rows))
+        except NotFiniteError as error:
+            row, column = error.args
+            raise ValueError(
+                f"The value of gene {self.gene_names[column]!r} in cell {self.cell_names[row]!r} is NaN or infinite. "
+                "Remove or fill such values, or pass a `layer` that has none."
+            ) from None
+
+    def _here(self, function: Callable[..., T], per_row: Sequence[np.ndarray]) -> Iterator[tuple[slice, T]]:
+        blocks = _slices(self.shape[0], self.block_rows)
+        with ThreadPoolExecutor(1) as reader:  # the next block is read while this one is worked on
+            coming = reader.submit(self.x.__getitem__, blocks[0])
+            for rows, following in zip(blocks, [*blocks[1:], None], strict=True):
+                block = coming.result()
+                if following:
+                    coming = reader.submit(self.x.__getitem__, following)
+                yield rows, _apply(function, block, rows.start, [column[rows] for column in per_row])
+
+    def _on_dask(self, function: Callable[..., T], per_row: Sequence[np.ndarray]) -> Iterator[tuple[slice, T]]:
+        import dask
+
+        edges, shared = np.cumsum([0, *self.x.chunks[0]]).tolist(), dask.delayed(function, traverse=False)
+        tasks = [
+            dask.delayed(_apply_to_chunk)(shared, list(parts), start, [c[start:stop] for c in per_row], self.block_rows)
+            for parts, start, stop in zip(self.x.to_delayed(), edges[:-1], edges[1:], strict=True)
+        ]
+        for wave in _slices(len(tasks), WAVE):
+            for results in dask.compute(*tasks[wave]):
+                yield from results
+
+
+class NotFiniteError(ValueError):
+    """Holds a row and a column, which `Matrix.map_blocks` turns into names."""
+
+
+def check_finite(block: Block, columns: np.ndarray | None = None) -> float:
+    """The block's lowest value. `columns` says which of the matrix's genes the block holds."""
+    values = block if isinstance(block, np.ndarray) else block.data
+    lowest, highest, limit = values.min(initial=0), values.max(initial=0), np.finfo(np.float32).max
+    if not (-limit <= float(lowest) and float(highest) <= limit):
+        entries = sparse.coo_array(block)
+        first = np.argmin(np.abs(entries.data) <= limit)
+        raise NotFiniteError(int(entries.row[first]), int(entries.col[first] if columns is None else columns[entries.col[first]]))
+    return float(lowest)
+
+
+def to_csr(block: Block) -> sparse.csr_array:
+    """A float32 copy in one canonical form, so that what follows does not depend on how the data was stored."""
+    if isinstance(block, np.ndarray):
+        block = block.astype(np.float32, copy=False)
+        stored = block != 0
+        positions, indptr = np.flatnonzero(stored), np.append(0, np.count_nonzero(stored, axis=1).cumsum())
+        block = sparse.csr_array((block.ravel()[positions], positions % block.shape[1], indptr), shape=block.shape)
+    parts = block.data.astype(np.float32), block.indices.astype(np.int32), block.indptr.astype(np.int32)
+    csr = sparse.csr_array(parts, shape=block.shape)
+    csr.sum_duplicates()
+    csr.eliminate_zeros()
+    return csr
+
+
+def dense_columns(block: Block, columns: np.ndarray) -> np.ndarray:
+    """A few of the block's genes, checked for NaN."""
+    values = block[:, columns]
+    values = values if isinstance(values, np.ndarray) else values.toarray()
+    check_finite(values, columns)
+    return values.astype(np.float64)
+
+
+def _as_block(rows: Any) -> Block:
+    return sparse.csr_array(rows) if sparse.issparse(rows) else np.asarray(rows)
+
+
+def _slices(n: int, step: int) -> list[slice]:
+    return [slice(start, min(start + step, n)) for start in range(0, n, step)]
+
+
+def _apply(function: Callable[..., T], rows: Any, start: int, per_row: Sequence[np.ndarray]) -> T:
+    try:
+        return function(_as_block(rows), *per_row)
+    except NotFiniteError as error:
+        raise NotFiniteError(start + error.args[0], error.args[1]) from None
+
+
+def _apply_to_chunk(
+    function: Callable[..., T], parts: list[Any], start: int, per_row: Sequence[np.ndarray], block_rows: int
+) -> list[tuple[slice, T]]:
+    chunk = parts[0]
+    if len(parts) > 1:
+        chunk = sparse.hstack(parts, format="csr") if sparse.issparse(chunk) else np.hstack(parts)
+    return [
+        (
+            slice(start + rows.start, start + rows.stop),
+            _apply(function, chunk[rows], start + rows.start, [column[rows] for column in per_row]),
+        )
+        for rows in _slices(chunk.shape[0], block_rows)
+    ]

@@ -1,0 +1,80 @@
+"""Tells counts, log values and other values apart, and undoes the log."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import numpy as np
+from scipy import sparse
+
+Values = Literal["auto", "counts", "log", "other"]
+#: Above log2 of a million.
+LARGEST_LOG = 21
+
+
+@dataclass(frozen=True)
+class Scale:
+    kind: str
+    #: The natural logarithm of the log's base.
+    log_base: float = 1.0
+    #: Whether these are raw counts, as opposed to normalised ones.
+    raw: bool = False
+
+    def __str__(self) -> str:
+        names = {"counts": "raw counts" if self.raw else "normalised counts", "log": "log-normalised values"}
+        return names.get(self.kind, "other values, which are used as given")
+
+    def linear(self, values: np.ndarray) -> np.ndarray:
+        """Values in proportion to the counts."""
+        return np.expm1(values * self.log_base) if self.kind == "log" else values
+
+
+def find_scale(x: sparse.csr_array, values: Values, *, log_base: float | None = None, scaled: bool = False) -> Scale:
+    """The scale of `x`. `log_base` and `scaled` are what the data's own records suggest."""
+    if values not in get_args(Values):
+        raise ValueError(f"`values` must be 'auto', 'counts', 'log' or 'other', not {values!r}.")
+    if values == "other" or (values == "auto" and x.data.min(initial=0) < 0):
+        return Scale("other")
+    whole, largest = bool((x.data == x.data.round()).all()), x.data.max(initial=0)
+    if values == "log" and largest > 2 * LARGEST_LOG:
+        raise ValueError(f"values='log', but the data reaches {largest:g}, too high for a log. Pass values='counts'.")
+    if values == "counts" or (values == "auto" and (whole or largest > LARGEST_LOG)):
+        return Scale("counts", raw=whole)
+    # On the right scale, a cell's values are whole multiples of its smallest, however it was normalised.
+    scales = [Scale("log", math.log(base)) for base in (log_base or math.e, math.e, 2, 10)]
+    scales += [Scale("counts")] * (values == "auto")
+    shares = [_whole_share(_multiples(x[:200], scale), 1e-3) for scale in scales]
+    if max(shares) > 0.2:
+        return scales[int(np.argmax(shares))]
+    return Scale("other") if scaled and values == "auto" else scales[0]
+
+
+def check_not_negative(lowest: float, scale: Scale) -> None:
+    if lowest < 0 and scale.kind != "other":
+        raise ValueError(
+            f"The data was taken for {scale}, but it goes down to {lowest:g}. "
+            "Pass a `layer` of counts or log values, or values='other' if the fit is on such values."
+        )
+
+
+def to_counts(x: sparse.csr_array, scale: Scale) -> sparse.csr_array:
+    """Undo the log and, where the cells' smallest values reveal it, the normalisation. This may reuse `x`."""
+    if not scale.raw:
+        recoverable = _whole_share(_multiples(x[:200], scale), 0.05) > 0.9
+        x.data = (_multiples(x, scale).round() if recoverable else scale.linear(x.data)).astype(np.float32)
+    return x
+
+
+def _multiples(x: sparse.csr_array, scale: Scale) -> np.ndarray:
+    """Each stored value as a multiple of the smallest in its row."""
+    linear, sizes = scale.linear(x.data.astype(np.float64)), np.diff(x.indptr)
+    if not len(linear):
+        return linear
+    return linear / np.repeat(np.minimum.reduceat(linear, x.indptr[:-1][sizes > 0]), sizes[sizes > 0])
+
+
+def _whole_share(multiples: np.ndarray, tolerance: float) -> float:
+    telling = multiples[(multiples > 1.01) & (multiples < 10)]
+    return float(np.mean(np.abs(telling - telling.round()) < tolerance)) if len(telling) else 0.0

@@ -1,0 +1,78 @@
+"""ICLFS's recipes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+
+class Regime(NamedTuple):
+    hidden: int
+    encoding: int
+    projector: int
+    output: int
+    decorrelation: float
+
+
+REGIMES = {
+    "compact": Regime(16, 64, 64, 16, 0.2),
+    "small": Regime(16, 512, 128, 16, 0.2),
+    "large": Regime(64, 1440, 2048, 32, 0.4),
+}
+#: The paper has no data set between 210 and 1,427 samples. Switching here is our choice.
+LARGE_FROM = 1000
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The defaults are the default recipe. `docs/methods.md` describes each setting."""
+
+    max_cells: int = 16_000
+    n_neighbors: int = 15
+    screen: bool = True
+    profile_cells: int | None = 128
+
+    regime: Literal["auto", "compact", "small", "large"] = "compact"
+    attention: bool = True
+    masking: bool = True
+    shuffled_negative: bool = True
+    residual: bool = True
+    decorrelation: bool = True
+    temperature: float = 0.05
+
+    max_steps: int = 60
+    batch_size: int | None = 192
+    learning_rate: float = 3e-3
+    weight_decay: float = 1e-4
+
+    score: Literal["norm", "laplacian", "random"] = "norm"
+    lgrc: bool = True
+    lgrc_graph: Literal["cosine", "neighbours"] = "neighbours"
+    lgrc_quantile: float = 0.75
+    pool: float = 12.0
+    remove_redundancy: bool = True
+
+    def __post_init__(self) -> None:
+        if not self.temperature or self.pool < 1 or min(self.batch_size or 2, self.profile_cells or 2) < 2:
+            raise ValueError(
+                "'temperature' must be above 0, 'pool' at least 1, and `batch_size` and 'profile_cells' at least 2."
+            )
+
+    def sizes(self, n_samples: int) -> Regime:
+        automatic = "large" if n_samples >= LARGE_FROM else "small"
+        return REGIMES[automatic if self.regime == "auto" else self.regime]
+
+
+PAPER = Settings(
+    max_cells=100_000,
+    screen=False,
+    profile_cells=None,
+    regime="auto",
+    max_steps=100,
+    batch_size=None,
+    learning_rate=1e-3,
+    lgrc_graph="cosine",
+    pool=1.5,
+    remove_redundancy=False,
+)
+RECIPES = {"default": Settings(), "paper": PAPER}

@@ -1,0 +1,114 @@
+"""One pass over the matrix that checks every value and keeps a training sample in which rare types survive."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from .._core import log
+from .._core.cells import Cells
+from .._core.clusters import balanced_sample, k_means
+from .._core.matrix import Block, Matrix, check_finite, to_csr
+from .._core.memory import require_memory
+from .._core.pca import moments, principal_components
+from .._core.values import Scale, check_not_negative, to_counts
+from .structure import variable_genes
+
+MIN_CELLS = 4
+#: Without labels, rare types are sought among this many times `max_cells`, within a limit on stored values.
+POOL_FACTOR, POOL_VALUES = 4, 100_000_000
+
+
+@dataclass(frozen=True)
+class Sample:
+    rows: np.ndarray
+    cells: Cells
+    scale: Scale
+    #: Labels by genes: the mean over all the matrix's cells, if that was asked for.
+    label_means: np.ndarray | None = None
+
+
+def draw_sample(
+    matrix: Matrix,
+    find_scale: Callable[[sparse.csr_array], Scale],
+    max_cells: int,
+    rng: np.random.Generator,
+    *,
+    labels: np.ndarray | None = None,
+    batches: np.ndarray | None = None,
+    with_label_means: bool = False,
+) -> Sample:
+    n = matrix.shape[0]
+    if n < MIN_CELLS or not matrix.shape[1]:
+        raise ValueError(f"The data has {n} cells and {matrix.shape[1]} genes. At least {MIN_CELLS} cells and 1 gene are needed.")
+    head = to_csr(matrix.head(256))
+    per_cell = max(head.nnz / head.shape[0], 1)
+    require_memory(
+        32 * per_cell * min(n, max_cells),
+        f"Training on {min(n, max_cells):,} cells",
+        "Pass fewer with options={'max_cells': ...}, or a `layer` of counts, which is sparse.",
+    )
+    if labels is None:
+        size = int(np.clip(POOL_VALUES / per_cell, max_cells, POOL_FACTOR * max_cells))
+        rows = np.sort(rng.choice(n, size, replace=False)) if n > size else np.arange(n)
+    else:
+        rows = balanced_sample(labels, max_cells, rng)
+
+    x, lowest, label_means = _read(matrix, rows, labels if with_label_means else None)
+    scale = find_scale(x)
+    check_not_negative(lowest, scale)
+    annotations = [None if column is None else column[rows] for column in (labels, batches)]
+    cells = Cells(x, None, *annotations) if scale.kind == "other" else Cells.from_counts(to_counts(x, scale), *annotations)
+
+    filled = np.flatnonzero(np.diff(x.indptr) > 0) if scale.kind != "other" else np.arange(len(rows))
+    if len(filled) < MIN_CELLS:
+        raise ValueError(f"Only {len(filled)} cells have any counts, and {MIN_CELLS} are needed. Check `layer`.")
+    if len(filled) < len(rows):
+        rows, cells = rows[filled], cells[filled]
+    if len(rows) > max_cells:
+        kept = balanced_sample(_rough_types(cells, rng), max_cells, rng)
+        rows, cells = rows[kept], cells[kept]
+    log.info(f"    found {scale}; training on {len(rows):,} of {n:,} cells")
+    return Sample(rows, cells, scale, label_means)
+
+
+def _read(matrix: Matrix, rows: np.ndarray, labels: np.ndarray | None) -> tuple[sparse.csr_array, float, np.ndarray | None]:
+    wanted = np.zeros(matrix.shape[0], bool)
+    wanted[rows] = True
+    n_labels = 0 if labels is None else int(labels.max()) + 1
+    parts, lowest, n_empty, sums = [], 0.0, 0, np.zeros((n_labels, matrix.shape[1]))
+    blocks = matrix.map_blocks(partial(_scan, n_labels), "reading", wanted, *([] if labels is None else [labels]))
+    for _, (part, block_lowest, block_empty, block_sums) in blocks:
+        parts.append(part)
+        lowest, n_empty = min(lowest, block_lowest), n_empty + block_empty
+        if block_sums is not None:
+            sums += block_sums
+    if n_empty and len(wanted) - n_empty >= MIN_CELLS:
+        log.warn(f"{n_empty:,} of {len(wanted):,} cells are all zero. They all get the same place on the map.")
+    means = None if labels is None else sums / np.maximum(np.bincount(labels[labels >= 0]), 1)[:, None]
+    return sparse.vstack(parts, format="csr"), lowest, means
+
+
+def _scan(
+    n_labels: int, block: Block, wanted: np.ndarray, labels: np.ndarray | None = None
+) -> tuple[sparse.csr_array, float, int, np.ndarray | None]:
+    lowest = check_finite(block)
+    n_empty = int(((abs(block) if lowest < 0 else block).sum(axis=1) == 0).sum())
+    sums = None
+    if labels is not None:
+        rows = np.flatnonzero(labels >= 0)
+        sums = sparse.csr_array((np.ones(len(rows)), (labels[rows], rows)), shape=(n_labels, len(labels))) @ block
+        sums = sums if isinstance(sums, np.ndarray) else sums.toarray()
+    return to_csr(block if wanted.all() else block[np.flatnonzero(wanted)]), lowest, n_empty, sums
+
+
+def _rough_types(cells: Cells, rng: np.random.Generator) -> np.ndarray:
+    """Quick clusters on genes of equal variance, so that a rare type's markers count as much as a common one's."""
+    x = cells.values[:, variable_genes(cells)]
+    variance = moments(x)[1]
+    x.data /= np.sqrt(variance + 0.05 * variance.mean() + 1e-30).astype(np.float32)[x.indices]
+    return k_means(principal_components(x, 50, rng), 100, rng)

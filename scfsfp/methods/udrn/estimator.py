@@ -1,0 +1,70 @@
+"""UDRN as a scikit-learn selector."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ..._core.labels import encode
+from ..._core.matrix import Matrix, dense_columns
+from ..._core.optimise import explained_failures
+from ..._core.options import resolve
+from ..estimator import Selector
+from .fit import select_and_map
+from .settings import RECIPES
+
+
+class UDRN(Selector):
+    """Select features, and learn a map from them alone, on any matrix.
+
+    Parameters
+    ----------
+    n_features
+        How many features to select.
+    recipe
+        `"default"`, or `"paper"` for the published method.
+    values
+        `"other"` uses the matrix as given. For expression data, pass `"counts"`, `"log"` or `"auto"`.
+    max_steps, batch_size, options, device
+        As in :func:`scfsfp.tl.udrn`.
+    random_state
+        A seed or a generator.
+
+    Attributes
+    ----------
+    ranking_
+        Each feature's rank, where 1 is best.
+    scores_
+        Each feature's score, which is NaN for a constant one.
+    history_
+        The loss, the gates and λ over training.
+
+    Examples
+    --------
+    >>> X = adata.X.toarray()
+    >>> selector = scfsfp.UDRN(n_features=16).fit(X)
+    >>> selector.transform(X).shape, selector.embed(X).shape
+    ((700, 16), (700, 2))
+    """
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Train on `X`. With classes `y` this is S-UDRN, and NaN or -1 marks an unlabelled sample."""
+        settings = resolve(RECIPES, self.recipe, self.options, max_steps=self.max_steps, batch_size=self.batch_size)
+        labels = None
+        if y is not None:
+            y = np.asarray(y).ravel()
+            labels = encode(np.where(y == -1, np.nan, y) if y.dtype.kind in "if" else y, "`y`")[0]
+        with explained_failures():
+            selection, self.model_ = select_and_map(self._pose(X, labels, settings.max_cells, settings.n_neighbors), settings, 2)
+        self._store(selection)
+        return self
+
+    def embed(self, X: Any) -> np.ndarray:
+        """The 2-D map of `X`, which has all the features and the scale of the fit."""
+        check_is_fitted(self, "support_")
+        matrix = Matrix(validate_data(self, X, accept_sparse="csr", reset=False))
+        panel = np.argsort(self.ranking_)[: self.support_.sum()]
+        blocks = matrix.map_blocks(lambda block: self.model_(self.scale_.linear(dense_columns(block, panel)))[1], "mapping")
+        return np.vstack([coordinates for _, coordinates in blocks])

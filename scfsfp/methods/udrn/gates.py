@@ -1,0 +1,163 @@
+"""Gates that close until exactly the panel is left. Neither kind waits for the host in a step."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..._core.device import Noise, to_device
+from ...panel.limits import Limits
+
+
+class Gate(nn.Module):
+    """One weight for each candidate, and the pressure λ that closes them."""
+
+    def __init__(self, limits: Limits, noise: Noise, start: float) -> None:
+        super().__init__()
+        n = len(limits.allowed)
+        self.limits, self.noise = limits, noise
+        self.weight = nn.Parameter(torch.full((n,), start, device=noise.device))
+        self.included = torch.zeros(n, dtype=torch.bool, device=noise.device)
+        self.included[to_device(limits.include, noise.device)] = True
+        self.pressure = torch.zeros((), device=noise.device)
+        #: The candidates that the network still reads.
+        self.live = torch.arange(n, device=noise.device)
+        self.loads = None if limits.loads is None else to_device(limits.loads, noise.device)
+        self.prices = torch.zeros(0 if self.loads is None else len(self.loads), device=noise.device)
+
+    def forward(self, n_rows: int) -> Tensor:
+        """What to multiply the live candidates' values by."""
+        raise NotImplementedError
+
+    def penalty(self) -> Tensor | float:
+        return 0.0
+
+    def advance(self, progress: float, loss: Tensor) -> None:
+        """Set λ after a step. `progress` runs from 0 to 1, and is negative during the warm-up."""
+        raise NotImplementedError
+
+    def openings(self) -> Tensor:
+        """How far each gate is open."""
+        raise NotImplementedError
+
+    def is_open(self) -> Tensor:
+        raise NotImplementedError
+
+    def scores(self) -> np.ndarray:
+        """From 0 to 1, higher for a gate that held out better."""
+        raise NotImplementedError
+
+    def droppable(self) -> Tensor:
+        """Which gates are closed for good."""
+        raise NotImplementedError
+
+    def _scheduled(self, first: float, last: float, progress: float) -> float:
+        return first * (last / first) ** min(max(progress, 0), 1)
+
+    def _update_prices(self, openings: Tensor, slack: float, rate: float) -> None:
+        """Dual ascent: a group's price rises for as long as the open genes overspend its budget."""
+        if self.loads is not None:
+            self.prices = (self.prices + rate * (self.loads @ openings / slack - 1).clamp(max=1)).clamp(min=0)
+
+    def _costs(self) -> Tensor | float:
+        return 0.0 if self.loads is None else self.prices @ self.loads
+
+
+class ThresholdGate(Gate):
+    """The paper's gate (Eq. 14 and 18): a weight that closes for good when an L1 penalty takes it below 0.1."""
+
+    START, THRESHOLD = 0.2, 0.1
+
+    def __init__(self, limits: Limits, noise: Noise, n_steps: int) -> None:
+        super().__init__(limits, noise, self.START)
+        self.open = torch.ones_like(self.included)
+        self.closed_at = torch.ones_like(self.weight)
+        self.growth = 40 / max(n_steps, 100)
+
+    def forward(self, n_rows: int) -> Tensor:
+        return (self.weight * self.open)[self.live]
+
+    def penalty(self) -> Tensor:
+        closing = self.open & ~self.included & (self.open.sum() > self.limits.size)
+        return self.pressure * (self.weight.abs() * closing * (1 + self._costs())).sum()
+
+    @torch.no_grad()
+    def advance(self, progress: float, loss: Tensor) -> None:
+        standing = self.weight.masked_fill(~self.open, -math.inf).masked_fill(self.included, math.inf)
+        # The best `size` gates are held open, so the count lands on it exactly.
+        held = torch.zeros_like(self.open).index_fill(0, standing.topk(self.limits.size).indices, True)
+        still_open = held | (standing > self.THRESHOLD)
+        self.closed_at = self.closed_at.masked_fill(self.open & ~still_open, max(progress, 0))
+        self.open = still_open
+        if progress < 0:
+            return
+        n_open = self.open.sum()
+        behind = (n_open / self._scheduled(len(self.open), self.limits.size, progress / 0.8)).log()
+        growth = self.growth * (0.1 + 3 * behind).clamp(0, 1) * (n_open > self.limits.size)
+        first = 0.1 * loss / self.openings().abs().sum()
+        self.pressure = (self.pressure * growth.exp()).where(self.pressure > 0, first)
+        self._update_prices(held.float(), 1.0, 0.2)
+
+    def openings(self) -> Tensor:
+        return self.weight.detach() * self.open
+
+    def is_open(self) -> Tensor:
+        return self.open
+
+    def scores(self) -> np.ndarray:
+        standing = self.weight.detach().sigmoid()
+        return ((1 + standing).where(self.open, self.closed_at + 1e-4 * standing) / 2).cpu().numpy()
+
+    def droppable(self) -> Tensor:
+        return ~self.open
+
+
+class SampledGate(Gate):
+    """Gates drawn for each cell, with λ solved so that the expected number of open ones follows a schedule."""
+
+    TEMPERATURE = 0.3
+
+    def __init__(self, limits: Limits, noise: Noise, x: dict) -> None:
+        super().__init__(limits, noise, 0.0)
+        self.x = x
+        self.n_free, self.n_wanted = len(limits.allowed) - len(limits.include), limits.size - len(limits.include)
+        self.sharpness = 1.0
+        self.advance(0.0, self.pressure)
+
+    def _logits(self) -> Tensor:
+        return (self.sharpness * (self.weight - self._costs()) - self.pressure).masked_fill(self.included, 30)
+
+    def forward(self, n_rows: int) -> Tensor:
+        logits = self._logits()
+        # Raising one gate raises λ, which lowers the rest: pass that on to the gradient.
+        slopes = (logits.sigmoid() * (-logits).sigmoid()).detach() + 1e-12
+        mean = slopes @ logits / slopes.sum()
+        self.logits = (logits - (mean - mean.detach()) * self.x.get("couple", 1))
+        noise = self.noise.logistic(n_rows, len(logits))
+        return (self.logits / self.TEMPERATURE).add(noise, alpha=1 / self.TEMPERATURE).sigmoid_()
+
+    @torch.no_grad()
+    def advance(self, progress: float, loss: Tensor) -> None:
+        self.sharpness = 1 + self.x.get("sharp", 3) * max(progress, 0)
+        wanted = self._scheduled(max(self.n_free / 2, self.n_wanted), self.n_wanted, progress / self.x.get("close", 0.6))
+        for _ in range(2):  # Newton's method, from the last step's solution
+            openings = self.openings()
+            excess = openings.sum() - wanted - len(self.limits.include)
+            self.pressure = self.pressure + (excess / (openings @ (1 - openings) + 1e-3)).clamp(-1, 1)
+        self._update_prices(openings, (wanted + len(self.limits.include)) / self.limits.size, 0.3)
+
+    def openings(self) -> Tensor:
+        return self._logits().detach().sigmoid()
+
+    def is_open(self) -> Tensor:
+        return self.openings() > 0.5
+
+    def scores(self) -> np.ndarray:
+        logits = self._logits().detach().cpu().numpy().astype(np.float64)
+        return 0.5 + np.arctan(logits) / np.pi  # unlike the sigmoid, this keeps saturated gates in order
+
+    def droppable(self) -> Tensor:
+        return torch.zeros_like(self.included)

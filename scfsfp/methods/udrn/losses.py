@@ -1,0 +1,50 @@
+"""The losses on the structure of a batch."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+LATENT_FREEDOM, MAP_FREEDOM = 100.0, 0.01
+EPSILON = 1e-5
+
+
+def squared_distances(a: Tensor, b: Tensor) -> Tensor:
+    return torch.addmm(a.square().sum(dim=1, keepdim=True) + b.square().sum(dim=1), a, b.T, alpha=-2).clamp(min=0)
+
+
+def similarity(a: Tensor, b: Tensor, freedom: float) -> Tensor:
+    """The squared density of Student's t, scaled to approach 1 at distance 0 as it approaches a Gaussian."""
+    log_density = math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2) - math.log(freedom * math.pi) / 2
+    exponent = math.log(2 * math.pi) + 2 * log_density - (freedom + 1) * (squared_distances(a, b) / freedom).log1p()
+    return exponent.clamp(min=-40).exp()  # denormal numbers are very slow on a CPU
+
+
+def exaggerate(similarities: Tensor, linked: Tensor, strength: float) -> Tensor:
+    """Raise the similarity of linked cells and lower that of the others (Eq. 16, as its prose means it)."""
+    return (similarities * torch.where(linked, math.exp(strength), math.exp(-strength))).clamp(max=1)
+
+
+def fuzzy_cross_entropy(
+    latent: Tensor, mapped: Tensor, mapped_augmented: Tensor, linked: Tensor, exaggeration: float
+) -> Tensor:
+    """Eq. 17: cells lie as close to each other's augmented copies in the map as they do in the latent space."""
+    target = exaggerate(similarity(latent, latent, LATENT_FREEDOM), linked, exaggeration)
+    found = similarity(mapped, mapped_augmented, MAP_FREEDOM)
+    return -torch.lerp((1 + EPSILON - found).log(), (found + EPSILON).log(), target).mean()
+
+
+def neighbour_contrast(mapped: Tensor, mapped_partners: Tensor, tail: float = 1.0) -> Tensor:
+    """InfoNCE with a Cauchy kernel: each cell must find its own neighbour among everyone's, in the map."""
+    logits = -tail * squared_distances(mapped, mapped_partners).log1p()
+    return functional.cross_entropy(logits, torch.arange(len(mapped), device=mapped.device))
+
+
+def distance_contrast(values: Tensor, neighbours: Tensor, gene_weights: Tensor) -> Tensor:
+    """InfoNCE with a Gaussian kernel: each cell must find its neighbour by plain distance on the weighted genes."""
+    # A cell's own norm is the same for all its choices, so the softmax does not need it.
+    logits = torch.addmm(neighbours.square() @ gene_weights, values * gene_weights, neighbours.T, beta=-1, alpha=2)
+    return functional.cross_entropy(logits, torch.arange(len(values), device=values.device))
