@@ -2,11 +2,34 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import sparse
 
 #: pynndescent compiles for most of a minute on first use; exact search of this many cells takes about as long.
 EXACT_SEARCH_LIMIT = 80_000
+
+
+@dataclass(frozen=True)
+class Guide:
+    """What the user already knows about which cells are alike."""
+
+    distances: sparse.csr_array | None = None
+    positions: np.ndarray | None = None
+
+    def on(
+        self, rows: np.ndarray, k: int, rng: np.random.Generator, device: object
+    ) -> tuple[np.ndarray | None, np.ndarray | None]:
+        """The positions of some of the cells, and their neighbours among each other, as far as they are known."""
+        positions = None if self.positions is None else self.positions[rows].astype(np.float32)
+        if self.distances is None:
+            return positions, None
+        if len(rows) >= 0.7 * self.distances.shape[0]:
+            return positions, read_neighbours(self.distances[rows][:, rows], k)
+        # A small sample holds few of a cell's neighbours, so it follows the graph's shape instead.
+        spread = diffused_positions(read_neighbours(self.distances, k), rng)
+        return positions, build_neighbours(spread[rows], k, rng, device)
 
 
 def nearest(reference: np.ndarray, queries: np.ndarray, k: int, device: object = "cpu") -> np.ndarray:

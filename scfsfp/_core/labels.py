@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import zlib
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,20 +12,43 @@ import pandas as pd
 MAX_CLASSES = 5000
 
 
-def encode(column: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """Codes from 0, with -1 for a missing value, and the names of the classes that occur."""
-    column = pd.Series(column)
-    present = column.dropna()
-    continuous = pd.api.types.is_float_dtype(column) and (present != present.round()).any()
-    categorical = column.astype("category").cat.remove_unused_categories()
-    n_classes = len(categorical.cat.categories)
-    # Whole numbers that hardly repeat are a measurement such as a cell's total counts.
-    if continuous or n_classes > MAX_CLASSES or (n_classes > 20 and n_classes > len(present) / 2):
-        raise ValueError(
-            f"{name} looks continuous, with {n_classes} distinct values in {len(present)} cells. "
-            "Pass a column of classes, or bin this one with `pd.cut`."
-        )
-    if not n_classes:
-        raise ValueError(f"{name} has only missing values. Pass another column, or none.")
-    classes = np.array([str(label) for label in categorical.cat.categories], dtype=object)
-    return categorical.cat.codes.to_numpy(dtype=np.int64), classes
+@dataclass(frozen=True)
+class Labels:
+    #: From 0, with -1 for a missing value.
+    codes: np.ndarray
+    #: The names of the classes.
+    classes: np.ndarray
+
+    @classmethod
+    def encode(cls, column: Any, name: str) -> Labels:
+        """Keep the classes that occur, and refuse a measurement."""
+        column = pd.Series(column)
+        present = column.dropna()
+        continuous = pd.api.types.is_float_dtype(column) and (present != present.round()).any()
+        categorical = column.astype("category").cat.remove_unused_categories()
+        n_classes = len(categorical.cat.categories)
+        # Values that hardly repeat are a measurement, such as a cell's total counts, or a name.
+        if continuous or n_classes > MAX_CLASSES or (n_classes > 20 and n_classes > len(present) / 2):
+            raise ValueError(
+                f"{name} looks continuous, with {n_classes} distinct values in {len(present)} cells. "
+                "Pass a column of classes, or bin this one with `pd.cut`."
+            )
+        if not n_classes:
+            raise ValueError(f"{name} has only missing values. Pass another column, or none.")
+        merged, classes = pd.factorize(np.array([str(label) for label in categorical.cat.categories], dtype=object))
+        return cls(np.append(merged, -1)[categorical.cat.codes.to_numpy()], classes)
+
+    @classmethod
+    def clusters(cls, codes: np.ndarray) -> Labels:
+        return cls(codes, np.array([f"cluster {code}" for code in range(codes.max() + 1)], dtype=object))
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.bincount(self.codes[self.codes >= 0], minlength=len(self.classes))
+
+    def fingerprint(self) -> int:
+        """Tells whether a column has been edited."""
+        return zlib.crc32(self.codes.astype("<i8").tobytes(), zlib.crc32("\n".join(self.classes).encode()))
+
+    def __getitem__(self, rows: np.ndarray) -> Labels:
+        return Labels(self.codes[rows], self.classes)

@@ -38,9 +38,16 @@ class Matrix:
         self.block_rows = int(np.clip(BLOCK_VALUES // max(self.shape[1], 1), 1, MAX_BLOCK_ROWS))
         self.is_dask = hasattr(x, "to_delayed")
 
-    def head(self, n_rows: int) -> Block:
-        rows = self.x[: min(n_rows, self.block_rows, self.shape[0])]
-        return _as_block(rows.compute() if self.is_dask else rows)
+    def head(self, n_rows: int, columns: np.ndarray | slice = slice(None)) -> sparse.csr_array:
+        """The first cells that have any value in `columns`: about `n_rows` of them, or all that there are."""
+        parts = [sparse.csr_array((0, len(np.arange(self.shape[1])[columns])), dtype=np.float32)]
+        start, step = 0, min(n_rows, self.block_rows)
+        while start < self.shape[0] and sum(part.shape[0] for part in parts) < n_rows / 2:
+            rows = self.x[start : min(start + step, self.shape[0])]
+            part = to_csr(_as_block(rows.compute() if self.is_dask else rows)[:, columns])
+            parts.append(part[np.flatnonzero(np.diff(part.indptr))])
+            start, step = start + step, self.block_rows
+        return sparse.vstack(parts, format="csr")
 
     def map_blocks(
         self, function: Callable[..., T], description: str, *per_row: np.ndarray

@@ -7,13 +7,14 @@ from collections.abc import Mapping
 from dataclasses import fields, replace
 from difflib import get_close_matches
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from .log import listed
 
 S = TypeVar("S")
+Seed: TypeAlias = "int | np.random.Generator | np.random.RandomState | None"
 
 
 def resolve(recipes: Mapping[str, S], recipe: str, options: Mapping[str, Any] | None, **keywords: int | None) -> S:
@@ -29,18 +30,26 @@ def resolve(recipes: Mapping[str, S], recipe: str, options: Mapping[str, Any] | 
     return replace(settings, **{name: _checked(name, value, types[name]) for name, value in changes.items()})
 
 
-def positive_integer(name: str, value: object) -> int:
+def whole_number(name: str, value: object) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise TypeError(f"`{name}` must be a whole number, not {value!r}.")
-    if int(value) < 1:
-        raise ValueError(f"`{name}` must be at least 1, not {value}.")
     return int(value)
 
 
-def as_generator(rng: Any, random_state: Any = None) -> np.random.Generator:
-    """A generator from a seed or a generator. `random_state` is another name for `rng`."""
+def positive_integer(name: str, value: object) -> int:
+    if (number := whole_number(name, value)) < 1:
+        raise ValueError(f"`{name}` must be at least 1, not {value}.")
+    return number
+
+
+def as_seed(rng: Seed, random_state: Seed = None) -> int:
+    """A number that can be stored and repeats the run. `random_state` is another name for `rng`."""
     seed = rng if random_state is None else random_state
-    return np.random.default_rng(seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed)
+    if isinstance(seed, np.random.RandomState):
+        return int(seed.randint(2**31))
+    if isinstance(seed, int | np.integer) and 0 <= seed < 2**63:
+        return int(seed)
+    return int(np.random.default_rng(seed).integers(2**63))
 
 
 def _checked(name: str, value: Any, annotation: str) -> Any:

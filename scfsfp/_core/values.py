@@ -33,25 +33,34 @@ class Scale:
 
 def find_scale(x: sparse.csr_array, values: Values, *, log_base: float | None = None, scaled: bool = False) -> Scale:
     """The scale of `x`. `log_base` and `scaled` are what the data's own records suggest."""
-    if values not in get_args(Values):
-        raise ValueError(f"`values` must be 'auto', 'counts', 'log' or 'other', not {values!r}.")
+    check_values(values)
     if values == "other" or (values == "auto" and x.data.min(initial=0) < 0):
         return Scale("other")
     whole, largest = bool((x.data == x.data.round()).all()), x.data.max(initial=0)
-    if values == "log" and largest > 2 * LARGEST_LOG:
-        raise ValueError(f"values='log', but the data reaches {largest:g}, too high for a log. Pass values='counts'.")
+    if values == "log":
+        check_on_scale(0, largest, Scale("log"))
     if values == "counts" or (values == "auto" and (whole or largest > LARGEST_LOG)):
         return Scale("counts", raw=whole)
     # On the right scale, a cell's values are whole multiples of its smallest, however it was normalised.
     scales = [Scale("log", math.log(base)) for base in (log_base or math.e, math.e, 2, 10)]
     scales += [Scale("counts")] * (values == "auto")
-    shares = [_whole_share(_multiples(x[:200], scale), 1e-3) for scale in scales]
+    shares = [_whole_share(_multiples(_first_filled(x), scale), 1e-3) for scale in scales]
     if max(shares) > 0.2:
         return scales[int(np.argmax(shares))]
     return Scale("other") if scaled and values == "auto" else scales[0]
 
 
-def check_not_negative(lowest: float, scale: Scale) -> None:
+def check_values(values: Values) -> None:
+    if values not in get_args(Values):
+        raise ValueError(f"`values` must be 'auto', 'counts', 'log' or 'other', not {values!r}.")
+
+
+def check_on_scale(lowest: float, highest: float, scale: Scale) -> None:
+    if highest > 2 * LARGEST_LOG and scale.kind == "log":
+        raise ValueError(
+            f"The data was taken for {scale}, but it reaches {highest:g}, too high for a log. "
+            "Pass values='counts', and do not mix cells on different scales."
+        )
     if lowest < 0 and scale.kind != "other":
         raise ValueError(
             f"The data was taken for {scale}, but it goes down to {lowest:g}. "
@@ -62,9 +71,17 @@ def check_not_negative(lowest: float, scale: Scale) -> None:
 def to_counts(x: sparse.csr_array, scale: Scale) -> sparse.csr_array:
     """Undo the log and, where the cells' smallest values reveal it, the normalisation. This may reuse `x`."""
     if not scale.raw:
-        recoverable = _whole_share(_multiples(x[:200], scale), 0.05) > 0.9
-        x.data = (_multiples(x, scale).round() if recoverable else scale.linear(x.data)).astype(np.float32)
+        x.data = (_multiples(x, scale).round() if recoverable(x, scale) else scale.linear(x.data)).astype(np.float32)
     return x
+
+
+def recoverable(x: sparse.csr_array, scale: Scale) -> bool:
+    """Whether the raw counts can be read off, because each cell's smallest value was one count."""
+    return _whole_share(_multiples(_first_filled(x), scale), 0.05) > 0.9
+
+
+def _first_filled(x: sparse.csr_array) -> sparse.csr_array:
+    return x[np.flatnonzero(np.diff(x.indptr))[:200]]
 
 
 def _multiples(x: sparse.csr_array, scale: Scale) -> np.ndarray:

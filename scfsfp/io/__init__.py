@@ -1,0 +1,19 @@
+"""Reading atlases and gene lists, and writing panels and models."""
+
+from ._read_atlas import read_atlas
+from ._read_dge import read_dge
+from ._read_genes import read_genes
+from ._read_labels import read_labels
+from ._write_model import write_model
+from ._write_panel import write_panel
+from ._write_xenium_reference import write_xenium_reference
+
+__all__ = [
+    "read_atlas",
+    "read_dge",
+    "read_genes",
+    "read_labels",
+    "write_model",
+    "write_panel",
+    "write_xenium_reference",
+]

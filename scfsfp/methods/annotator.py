@@ -16,6 +16,7 @@ UNKNOWN_QUANTILE = 0.98
 
 @dataclass(frozen=True)
 class Annotator:
+    classes: np.ndarray
     total: float
     classifier: list[Layer]
     #: Coefficients of `depth_terms` for the log distance to the nearest prototype that a known cell would have.

@@ -14,12 +14,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._core.device import choose_device
 from .._core.matrix import Matrix
-from .._core.options import as_generator, positive_integer
+from .._core.options import Seed, as_seed, positive_integer
 from .._core.values import Values, find_scale
 from ..panel.rules import Rules
+from .pose import pose
 from .problem import Problem, Selection
 from .sampling import MIN_CELLS, draw_sample
-from .structure import find_structure
+from .structure import StructureSettings
 
 
 class Selector(SelectorMixin, BaseEstimator):
@@ -33,7 +34,7 @@ class Selector(SelectorMixin, BaseEstimator):
         batch_size: int | None = None,
         options: Mapping[str, Any] | None = None,
         device: str = "auto",
-        random_state: int | np.random.Generator | np.random.RandomState | None = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.n_features = n_features
         self.recipe = recipe
@@ -44,19 +45,17 @@ class Selector(SelectorMixin, BaseEstimator):
         self.device = device
         self.random_state = random_state
 
-    def _pose(self, X: Any, labels: np.ndarray | None, max_cells: int, n_neighbors: int) -> Problem:
+    def _pose(self, X: Any, labels: np.ndarray | None, settings: StructureSettings) -> Problem:
         X = validate_data(self, X, accept_sparse="csr", ensure_min_samples=MIN_CELLS)
         size = positive_integer("n_features", self.n_features)
         if size > X.shape[1]:
             raise ValueError(f"n_features={size}, but X has only {X.shape[1]} feature(s). Ask for fewer.")
         if labels is not None and len(labels) != X.shape[0]:
             raise ValueError(f"X has {X.shape[0]} samples, but y has {len(labels)}.")
-        rng, device = as_generator(self.random_state), choose_device(self.device)
-        sample = draw_sample(Matrix(X), partial(find_scale, values=self.values), max_cells, rng, labels=labels)
+        rng, device = np.random.default_rng(as_seed(self.random_state)), choose_device(self.device)
+        sample = draw_sample(Matrix(X), partial(find_scale, values=self.values), settings.max_cells, rng, labels=labels)
         self.scale_ = sample.scale
-        rules = Rules(size, range(X.shape[1]), masks={"constant": sample.cells.varying()}, size_name="n_features")
-        structure = find_structure(sample.cells, rng, n_neighbors=n_neighbors, device=device)
-        return Problem(sample.cells, structure, rules.limits(), rng, device)
+        return pose(sample, Rules(size, range(X.shape[1]), size_name="n_features"), settings, rng, device)
 
     def _store(self, selection: Selection) -> None:
         self.scores_, self.history_ = selection.scores, selection.history

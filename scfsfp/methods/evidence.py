@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 
 from .._core.cells import Cells
 from .._core.clusters import balanced_sample, squared_distances
+from .._core.names import with_near_matches
 from .._core.pca import group_means
+from ..panel.constraints import Priorities
 from ..panel.greedy import Criterion, Regression, Separation
 from .screen import variance_floor
 from .structure import Structure
@@ -24,9 +27,30 @@ class Emphasis:
     weights: dict[int, float] = field(default_factory=dict)
     pairs: list[tuple[int, int]] = field(default_factory=list)
 
+    @classmethod
+    def of(cls, priorities: Priorities | None, classes: np.ndarray | None) -> Emphasis:
+        if not isinstance(priorities, Priorities | None):
+            raise TypeError(f"`priorities` must be a `scfsfp.Priorities`, not {type(priorities).__name__}.")
+        if priorities is None or not (priorities.types or len(priorities.pairs)):
+            return cls()
+        if classes is None:
+            raise ValueError("`priorities` names cell types, so it needs `labels_key`.")
+        codes = {name: code for code, name in enumerate(classes)}
+        named = [str(name) for name in (*priorities.types, *chain(*priorities.pairs))]
+        if unknown := [name for name in named if name not in codes]:
+            raise ValueError(f"`priorities` has types that no cell has: {with_near_matches(unknown, list(codes))}.")
+        weights = {codes[str(name)]: weight for name, weight in priorities.types.items()}
+        return cls(weights, [(codes[str(a)], codes[str(b)]) for a, b in priorities.pairs])
+
     def group_weights(self, n_groups: int) -> np.ndarray:
         weights = np.ones(n_groups)
         weights[list(self.weights)] = list(self.weights.values())
+        return weights
+
+    def draw_weights(self, n_groups: int) -> np.ndarray:
+        """Both groups of a pair are shown to the network more often, too."""
+        weights = self.group_weights(n_groups)
+        weights[np.unique(self.pairs).astype(int)] *= 4
         return weights
 
 

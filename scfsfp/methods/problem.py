@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -58,6 +59,9 @@ class Problem:
     rng: np.random.Generator
     device: torch.device
     emphasis: Emphasis = field(default_factory=Emphasis)
+    #: The names of the structure's groups, and their mean counts if limits on expression needed them.
+    group_names: Sequence[str] = ()
+    group_counts: np.ndarray | None = None
 
     @cached_property
     def agreement(self) -> np.ndarray:

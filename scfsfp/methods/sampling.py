@@ -15,7 +15,7 @@ from .._core.clusters import balanced_sample, k_means
 from .._core.matrix import Block, Matrix, check_finite, to_csr
 from .._core.memory import require_memory
 from .._core.pca import moments, principal_components
-from .._core.values import Scale, check_not_negative, to_counts
+from .._core.values import Scale, check_on_scale, to_counts
 from .structure import variable_genes
 
 MIN_CELLS = 4
@@ -31,6 +31,9 @@ class Sample:
     #: Labels by genes: the mean over all the matrix's cells, if that was asked for.
     label_means: np.ndarray | None = None
 
+    def __getitem__(self, kept: np.ndarray) -> Sample:
+        return Sample(self.rows[kept], self.cells[kept], self.scale)
+
 
 def draw_sample(
     matrix: Matrix,
@@ -45,8 +48,8 @@ def draw_sample(
     n = matrix.shape[0]
     if n < MIN_CELLS or not matrix.shape[1]:
         raise ValueError(f"The data has {n} cells and {matrix.shape[1]} genes. At least {MIN_CELLS} cells and 1 gene are needed.")
-    head = to_csr(matrix.head(256))
-    per_cell = max(head.nnz / head.shape[0], 1)
+    head = matrix.head(256)
+    per_cell = max(head.nnz, 1) / max(head.shape[0], 1)
     require_memory(
         32 * per_cell * min(n, max_cells),
         f"Training on {min(n, max_cells):,} cells",
@@ -60,7 +63,7 @@ def draw_sample(
 
     x, lowest, label_means = _read(matrix, rows, labels if with_label_means else None)
     scale = find_scale(x)
-    check_not_negative(lowest, scale)
+    check_on_scale(lowest, 0, scale)
     annotations = [None if column is None else column[rows] for column in (labels, batches)]
     cells = Cells(x, None, *annotations) if scale.kind == "other" else Cells.from_counts(to_counts(x, scale), *annotations)
 

@@ -18,6 +18,15 @@ N_COMPONENTS = 50
 
 
 @dataclass(frozen=True)
+class StructureSettings:
+    """The settings that every recipe has."""
+
+    max_cells: int = 16_000
+    n_neighbors: int = 15
+    resolution: float = 2.0
+
+
+@dataclass(frozen=True)
 class Structure:
     #: The space in which cells are compared: principal components, or the user's representation.
     positions: np.ndarray

@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from .._core.clusters import draw_chances
 from .._core.device import Noise, seeded_weights, to_device
+from .._core.labels import Labels
 from .._core.optimise import Adam, check_finite, ramp
 from . import instrument
 from .annotator import Annotator, depth_terms, log_distance
@@ -23,7 +24,7 @@ N_STEPS, BATCH_SIZE, HELD_OUT_EVERY = 500, 256, 8
 
 def fit_annotator(
     x: np.ndarray,
-    labels: np.ndarray,
+    known: Labels,
     total: float,
     prototypes: Prototypes,
     rng: np.random.Generator,
@@ -31,6 +32,7 @@ def fit_annotator(
     max_steps: int | None = None,
 ) -> Annotator:
     """Fit on the panel's values `x`. One labelled cell in eight is held out to calibrate the confidence."""
+    labels = known.codes
     order = rng.permutation(np.flatnonzero(labels >= 0))
     order = order[np.argsort(labels[order], kind="stable")]
     turn = np.arange(len(order)) - np.searchsorted(labels[order], labels[order])
@@ -49,7 +51,7 @@ def fit_annotator(
         return torch.cat([clean[:n], instrument.distort(clean[n:], noise)]) if total else clean
 
     with seeded_weights(rng):
-        network = Perceptron([x.shape[1], 128, 128, int(labels.max()) + 1]).to(device)
+        network = Perceptron([x.shape[1], 128, 128, len(known.classes)]).to(device)
     optimiser, n_steps = Adam(network.parameters(), 5e-3, 0.1), min(N_STEPS, max(max_steps or N_STEPS, 100))
     cumulative, pool = to_device(draw_chances(labels[trained], 0.5).cumsum()[:-1], device), to_device(trained, device)
     for step in range(n_steps):
@@ -70,6 +72,6 @@ def fit_annotator(
     )
     layers[-1] = (layers[-1][0] * sharpness, layers[-1][1] * sharpness)
     expected = np.linalg.lstsq(depth_terms(trial, of_counts=bool(total)), log_distance(trial, prototypes), rcond=1e-6)[0]
-    annotator = Annotator(total, layers, expected, np.empty(0))
+    annotator = Annotator(known.classes, total, layers, expected, np.empty(0))
     surprises = annotator.surprise(trial, prototypes, softmax(sharpness * logits, axis=1))
     return replace(annotator, surprises=np.quantile(surprises, np.linspace(0, 0.999, 201)))

@@ -19,7 +19,7 @@ MARGIN = 1 + 1e-5
 @dataclass(frozen=True)
 class Rules:
     size: int
-    names: Sequence[object]
+    names: Sequence[object] | np.ndarray
     include: np.ndarray = field(default_factory=lambda: np.empty(0, int))
     #: The genes that pass each rule, under the rule's name.
     masks: Mapping[str, np.ndarray] = field(default_factory=dict)

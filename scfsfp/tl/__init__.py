@@ -1,0 +1,9 @@
+"""Tools: choose a panel, learn its map, place new cells, and measure the result."""
+
+from ._embed import embed
+from ._evaluate import evaluate
+from ._iclfs import iclfs
+from ._project import project
+from ._udrn import udrn
+
+__all__ = ["embed", "evaluate", "iclfs", "project", "udrn"]

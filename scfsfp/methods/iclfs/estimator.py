@@ -9,7 +9,7 @@ import numpy as np
 from ..._core.optimise import explained_failures
 from ..._core.options import resolve
 from ..estimator import Selector
-from .fit import check_size, select
+from .fit import select
 from .settings import RECIPES
 
 
@@ -50,9 +50,9 @@ class ICLFS(Selector):
         """Train on `X`. `y` is ignored."""
         settings = resolve(RECIPES, self.recipe, self.options, max_steps=self.max_steps, batch_size=self.batch_size)
         if len(shape := getattr(X, "shape", ())) == 2:
-            check_size(shape[0], shape[1], settings)
+            settings.check_size(shape[0], shape[1])
         with explained_failures():
-            selection = select(self._pose(X, None, settings.max_cells, settings.n_neighbors), settings)
+            selection = select(self._pose(X, None, settings), settings)
         self._store(selection)
         self.embedding_: np.ndarray | None = selection.full_embedding()
         return self

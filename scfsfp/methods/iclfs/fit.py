@@ -8,7 +8,6 @@ import numpy as np
 
 from ..._core.clusters import balanced_sample
 from ..._core.graph import averaging_matrix
-from ..._core.memory import require_memory
 from ...panel.greedy import greedy_panel
 from ..problem import Problem, Selection
 from .lgrc import corrected_order, cosine_graph, laplacian_scores
@@ -16,20 +15,8 @@ from .settings import Settings
 from .training import train
 
 
-def check_size(n_cells: int, n_genes: int, settings: Settings) -> None:
-    """Refuse a job whose attention weights or whose matrices of gene pairs would not fit."""
-    n = min(n_cells, settings.max_cells, settings.profile_cells or n_cells)
-    batch = min(n_genes, settings.batch_size or n_genes)
-    require_memory(
-        4 * (20 * n**2 * settings.attention + 13 * batch**2 + 24 * batch * n),
-        f"ICLFS with profiles of {n:,} cells and batches of {batch:,} genes",
-        "Use recipe='default', which bounds both.",
-    )
-
-
 def select(problem: Problem, settings: Settings) -> Selection:
-    screened = settings.screen or settings.remove_redundancy
-    genes = problem.screened if screened else np.flatnonzero(problem.limits.allowed)
+    genes = problem.screened if settings.remove_redundancy else np.flatnonzero(problem.limits.allowed)
     if len(genes) < 2:
         raise ValueError("ICLFS contrasts genes with each other, but there is only 1 feature(s) to offer. Allow more.")
     limits, x, rng = problem.limits.among(genes), problem.cells.values[:, genes], problem.rng

@@ -5,6 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from ..._core.memory import require_memory
+from ..structure import StructureSettings
+
 
 class Regime(NamedTuple):
     hidden: int
@@ -24,12 +27,9 @@ LARGE_FROM = 1000
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(StructureSettings):
     """The defaults are the default recipe. `docs/methods.md` describes each setting."""
 
-    max_cells: int = 16_000
-    n_neighbors: int = 15
-    screen: bool = True
     profile_cells: int | None = 128
 
     regime: Literal["auto", "compact", "small", "large"] = "compact"
@@ -51,12 +51,23 @@ class Settings:
     lgrc_quantile: float = 0.75
     pool: float = 12.0
     remove_redundancy: bool = True
+    map_steps: int = 1000
 
     def __post_init__(self) -> None:
         if not self.temperature or self.pool < 1 or min(self.batch_size or 2, self.profile_cells or 2) < 2:
             raise ValueError(
                 "'temperature' must be above 0, 'pool' at least 1, and `batch_size` and 'profile_cells' at least 2."
             )
+
+    def check_size(self, n_cells: int, n_genes: int) -> None:
+        """Refuse a job whose attention weights or whose matrices of gene pairs would not fit."""
+        n = min(n_cells, self.max_cells, self.profile_cells or n_cells)
+        batch = min(n_genes, self.batch_size or n_genes)
+        require_memory(
+            4 * (20 * n**2 * self.attention + 13 * batch**2 + 24 * batch * n),
+            f"ICLFS with profiles of {n:,} cells and batches of {batch:,} genes",
+            "Use recipe='default', which bounds both.",
+        )
 
     def sizes(self, n_samples: int) -> Regime:
         automatic = "large" if n_samples >= LARGE_FROM else "small"
@@ -65,7 +76,6 @@ class Settings:
 
 PAPER = Settings(
     max_cells=100_000,
-    screen=False,
     profile_cells=None,
     regime="auto",
     max_steps=100,

@@ -8,60 +8,59 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._core.cells import Cells
+from ..._core.clusters import draw_chances
 from ..._core.device import Noise, to_device
 from ..instrument import distort, log_shares, thin
-from ..structure import Structure
+from ..problem import Problem
 from .augment import AUGMENTATIONS
 from .settings import Settings
+
+#: Added to a gene's variance before scaling, so that a stray count of a rare gene is no huge input.
+VARIANCE_FLOOR = 0.1
+THINNED_DEPTH = 0.6
 
 
 class Batch(NamedTuple):
     rows: Tensor
-    #: The cells' own values, then those of any second view of them, stacked and scaled for the network.
+    #: The cells' own values, then any further views of them, stacked and scaled for the network.
     inputs: Tensor
-    #: The cells' values with no noise and no scaling.
-    clean: Tensor
 
 
 class Batches:
     """Cells as the atlas shows them or, given `total`, from their shares within these genes alone."""
 
     def __init__(
-        self,
-        cells: Cells,
-        structure: Structure,
-        group_weights: np.ndarray,
-        settings: Settings,
-        noise: Noise,
-        total: float | None = None,
+        self, problem: Problem, genes: np.ndarray, settings: Settings, noise: Noise, total: float | None = None
     ) -> None:
+        cells, structure, device = problem.cells.only(genes), problem.structure, noise.device
         self.settings, self.noise, self.total = settings, noise, total
         self.size = min(settings.batch_size, len(cells))
-        self.values = to_device(cells.values.toarray(), noise.device)
         self.counts = None
         if cells.size_factors is not None and (total or settings.thinned_share):
-            self.counts = to_device(cells.linear().toarray(), noise.device)
-            if total:
-                self.values = log_shares(self.counts, total)
-        self.partners = to_device(structure.partners, noise.device)
+            self.counts = to_device(cells.linear().toarray(), device)
+        if total and self.counts is not None:
+            self.values = log_shares(self.counts, total)
+        else:
+            self.values = to_device(cells.values.toarray(), device)
+        self.partners, self.neighbours = to_device(structure.partners, device), to_device(structure.neighbours, device)
         self.cumulative = None
         if settings.balance:
-            chances = _chances(structure.groups, group_weights, settings.balance)
-            self.cumulative = to_device(chances.cumsum()[:-1], noise.device)
+            weights = problem.emphasis.draw_weights(structure.groups.max() + 1)
+            balance = settings.balance if total is None else settings.balance * MAP_BALANCE
+            self.cumulative = to_device(draw_chances(structure.groups, balance, weights).cumsum()[:-1], device)
 
         self.mean, variance = self.values.mean(dim=0), self.values.var(dim=0, correction=0)
-        self.variance, self.neighbours = variance, to_device(structure.neighbours, noise.device)
+        self.variance = variance
         if not settings.standardise:
             variance = variance.max().expand_as(variance)
         elif cells.size_factors is not None:
-            variance = variance + settings.x.get("floor", 0.1)
+            variance = variance + VARIANCE_FLOOR
         self.scale = variance.sqrt().where(variance > 0, 1)
 
     def keep(self, columns: Tensor) -> None:
         """Forget the other genes."""
-        self.values, self.mean, self.scale = self.values[:, columns], self.mean[columns], self.scale[columns]
-        self.counts = None if self.counts is None else self.counts[:, columns]
+        self.values, self.counts = self.values[:, columns], None if self.counts is None else self.counts[:, columns]
+        self.mean, self.variance, self.scale = self.mean[columns], self.variance[columns], self.scale[columns]
 
     def draw(self, *, augmented: bool, partnered: bool) -> Batch:
         """A batch, followed by an augmented copy of each cell and by a neighbour of each, as asked."""
@@ -69,43 +68,35 @@ class Batches:
             rows = self.noise.permutation(len(self.values))[: self.size]
         else:
             rows = torch.searchsorted(self.cumulative, self.noise.uniform(self.size))
-        partners = self.partners[rows, self.noise.integers(self.partners.shape[1], self.size)]
-        clean = self.values.index_select(0, rows)
-        views = [self._measured(rows, clean)]
+        views = [self._measured(rows)]
         if augmented or partnered or self.settings.augmentation != "none":
-            neighbour = self.values.index_select(0, partners)
+            neighbour = self._one_of(self.partners, rows)
             augment = AUGMENTATIONS[self.settings.augmentation]
             altered = augment(views[0], neighbour, self.settings.augmentation_strength, self.noise)
-            views = [views[0], altered] if augmented else [altered]
-            if partnered:
-                views.append(neighbour)
-        return Batch(rows, torch.cat(views).sub_(self.mean).div_(self.scale), clean)
+            views = [*views[:augmented], altered, *[neighbour][:partnered]]
+        return Batch(rows, self.scaled(torch.cat(views)))
 
     def draw_neighbours(self) -> tuple[Tensor, Tensor]:
         """The unscaled values of cells drawn with equal chances, and of a neighbour of each."""
         rows = self.noise.integers(len(self.values), self.size)
-        neighbours = self.neighbours[rows, self.noise.integers(self.neighbours.shape[1], self.size)]
-        return self.values.index_select(0, rows), self.values.index_select(0, neighbours)
+        return self.values.index_select(0, rows), self._one_of(self.neighbours, rows)
 
-    def _measured(self, rows: Tensor, clean: Tensor) -> Tensor:
+    def scaled(self, values: Tensor) -> Tensor:
+        return (values - self.mean).div_(self.scale)
+
+    def _one_of(self, table: Tensor, rows: Tensor) -> Tensor:
+        return self.values.index_select(0, table[rows, self.noise.integers(table.shape[1], len(rows))])
+
+    def _measured(self, rows: Tensor) -> Tensor:
         """Show the first of the cells as an instrument would."""
-        n = round(self.settings.thinned_share * len(rows))
+        n = round(self.settings.thinned_share * len(rows) * (MAP_THIN if self.total else 1))
         if self.counts is None or not n:
-            return clean
-        counts = self.counts.index_select(0, rows[:n])
+            return self.values.index_select(0, rows)
+        counts, clean = self.counts.index_select(0, rows[:n]), self.values.index_select(0, rows[n:])
         if self.total:
-            return torch.cat([log_shares(distort(counts, self.noise), self.total), clean[n:]])
-        return torch.cat([thin(counts, self.settings.x.get("rate", 0.6), self.noise).log1p(), clean[n:]])
+            return torch.cat([log_shares(distort(counts, self.noise), self.total), clean])
+        return torch.cat([thin(counts, THINNED_DEPTH, self.noise).log1p(), clean])
 
 
-def _chances(groups: np.ndarray, weights: np.ndarray, balance: float) -> np.ndarray:
-    """Each cell's chance to be drawn. At `balance=1` groups are equally likely; unlabelled cells get at most half."""
-    labelled = groups >= 0
-    sizes = np.bincount(groups[labelled])[groups[labelled]]
-    chances = np.zeros(len(groups))
-    # A group of a few cells would only be learnt by heart.
-    chances[labelled] = weights[groups[labelled]] / np.maximum(sizes, 10) ** balance
-    unlabelled_share = min(1 - labelled.mean(), 0.5)
-    chances *= (1 - unlabelled_share) / chances.sum()
-    chances[~labelled] = unlabelled_share / max((~labelled).sum(), 1)
-    return chances
+MAP_BALANCE = 0.5
+MAP_THIN = 0.5

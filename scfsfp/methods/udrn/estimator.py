@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..._core.labels import encode
+from ..._core.labels import Labels
 from ..._core.matrix import Matrix, dense_columns
 from ..._core.optimise import explained_failures
 from ..._core.options import resolve
@@ -55,9 +55,9 @@ class UDRN(Selector):
         labels = None
         if y is not None:
             y = np.asarray(y).ravel()
-            labels = encode(np.where(y == -1, np.nan, y) if y.dtype.kind in "if" else y, "`y`")[0]
+            labels = Labels.encode(np.where(y == -1, np.nan, y) if y.dtype.kind in "if" else y, "`y`").codes
         with explained_failures():
-            selection, self.model_ = select_and_map(self._pose(X, labels, settings.max_cells, settings.n_neighbors), settings, 2)
+            selection, self.model_ = select_and_map(self._pose(X, labels, settings), settings, 2)
         self._store(selection)
         return self
 

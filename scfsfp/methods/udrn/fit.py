@@ -14,18 +14,19 @@ from ..problem import Problem, Selection
 from .batches import Batches
 from .gates import Gate, SampledGate, ThresholdGate
 from .network import Network
+from .objective import Objective
 from .settings import Settings
-from .training import Objective, train
+from .training import train
 
 PAPER_EPOCHS = 1000
 #: However large the panel, the gates are offered at most this many genes beyond it.
 MAX_SPARE_GENES = 200
 
 
-def select_and_map(problem: Problem, settings: Settings, n_components: int | None) -> tuple[Selection, MapModel]:
+def select_and_map(problem: Problem, settings: Settings, n_components: int) -> tuple[Selection, MapModel]:
     """Pick the panel, then go on training the same network on it."""
-    selection, network = select(problem, settings, n_components or 2)
-    return selection, learn_map(problem, selection.panel, settings, n_components or 2, network)
+    selection, network = select(problem, settings, n_components)
+    return selection, learn_map(problem, selection.panel, settings, n_components, network)
 
 
 def select(problem: Problem, settings: Settings, n_components: int = 2) -> tuple[Selection, Network]:

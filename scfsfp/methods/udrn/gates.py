@@ -43,6 +43,14 @@ class Gate(nn.Module):
         """How far each gate is open."""
         raise NotImplementedError
 
+    def gains(self) -> Tensor:
+        """What an open gate multiplies its gene by."""
+        raise NotImplementedError
+
+    def shares(self) -> Tensor:
+        """How much of each live candidate passes, with a gradient."""
+        return self(1).ravel()
+
     def is_open(self) -> Tensor:
         raise NotImplementedError
 
@@ -104,6 +112,9 @@ class ThresholdGate(Gate):
     def openings(self) -> Tensor:
         return self.weight.detach() * self.open
 
+    def gains(self) -> Tensor:
+        return self.weight.detach()
+
     def is_open(self) -> Tensor:
         return self.open
 
@@ -118,11 +129,10 @@ class ThresholdGate(Gate):
 class SampledGate(Gate):
     """Gates drawn for each cell, with λ solved so that the expected number of open ones follows a schedule."""
 
-    TEMPERATURE = 0.3
+    TEMPERATURE, SHARPENING, CLOSING_SHARE = 0.3, 3.0, 0.6
 
-    def __init__(self, limits: Limits, noise: Noise, x: dict) -> None:
+    def __init__(self, limits: Limits, noise: Noise) -> None:
         super().__init__(limits, noise, 0.0)
-        self.x = x
         self.n_free, self.n_wanted = len(limits.allowed) - len(limits.include), limits.size - len(limits.include)
         self.sharpness = 1.0
         self.advance(0.0, self.pressure)
@@ -135,14 +145,14 @@ class SampledGate(Gate):
         # Raising one gate raises λ, which lowers the rest: pass that on to the gradient.
         slopes = (logits.sigmoid() * (-logits).sigmoid()).detach() + 1e-12
         mean = slopes @ logits / slopes.sum()
-        self.logits = (logits - (mean - mean.detach()) * self.x.get("couple", 1))
+        self.logits = logits - (mean - mean.detach())
         noise = self.noise.logistic(n_rows, len(logits))
         return (self.logits / self.TEMPERATURE).add(noise, alpha=1 / self.TEMPERATURE).sigmoid_()
 
     @torch.no_grad()
     def advance(self, progress: float, loss: Tensor) -> None:
-        self.sharpness = 1 + self.x.get("sharp", 3) * max(progress, 0)
-        wanted = self._scheduled(max(self.n_free / 2, self.n_wanted), self.n_wanted, progress / self.x.get("close", 0.6))
+        self.sharpness = 1 + self.SHARPENING * max(progress, 0)
+        wanted = self._scheduled(max(self.n_free / 2, self.n_wanted), self.n_wanted, progress / self.CLOSING_SHARE)
         for _ in range(2):  # Newton's method, from the last step's solution
             openings = self.openings()
             excess = openings.sum() - wanted - len(self.limits.include)
@@ -151,6 +161,12 @@ class SampledGate(Gate):
 
     def openings(self) -> Tensor:
         return self._logits().detach().sigmoid()
+
+    def gains(self) -> Tensor:
+        return torch.ones_like(self.weight)
+
+    def shares(self) -> Tensor:
+        return self.logits.sigmoid()
 
     def is_open(self) -> Tensor:
         return self.openings() > 0.5

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Literal
+
+from ..structure import StructureSettings
 
 
 @dataclass(frozen=True)
-class Settings:
-    max_cells: int = 16_000
-    n_neighbors: int = 15
-    resolution: float = 2.0
-    n_screened: int | None = 3000
+class Settings(StructureSettings):
+    """The defaults are the default recipe. `docs/methods.md` describes each setting."""
+
     shortlist: float | None = 5.0
 
-    gate: str = "sampled"
+    gate: Literal["sampled", "threshold"] = "sampled"
     gate_learning_rate: float = 0.03
-    backbone: tuple[int, ...] = (128, 128)
+    backbone: tuple[int, ...] = (128, 64)
     projector: tuple[int, ...] = (128,)
     batch_norm: bool = False
     standardise: bool = True
@@ -29,8 +30,8 @@ class Settings:
     map_share: float = 0.5
 
     balance: float = 1.0
-    thinned_share: float = 0.25
-    augmentation: str = "none"
+    thinned_share: float = 0.5
+    augmentation: Literal["none", "uniform", "bernoulli", "normal"] = "none"
     augmentation_strength: float = 0.3
 
     fuzzy_weight: float = 0.0
@@ -38,15 +39,19 @@ class Settings:
     reconstruction_weight: float = 0.0
     group_weight: float = 1.0
     component_weight: float = 5.0
-    distance_weight: float = 0.0
+    distance_weight: float = 0.3
     contrast_weight: float = 1.0
-    x: dict = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.batch_size < 2 or self.warmup_share >= 1:
+            raise ValueError("`batch_size` must be at least 2, and 'warmup_share' below 1.")
+        if not (self.fuzzy_weight or self.reconstruction_weight or self.group_weight or self.component_weight):
+            raise ValueError("No loss is left to train on. Set 'fuzzy_weight' or 'component_weight' above 0.")
 
 
 PAPER = Settings(
     max_cells=100_000,
     n_neighbors=5,
-    n_screened=None,
     shortlist=None,
     gate="threshold",
     gate_learning_rate=1e-3,

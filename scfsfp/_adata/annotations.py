@@ -1,0 +1,30 @@
+"""Labels and batches, from `obs`."""
+
+from __future__ import annotations
+
+import numpy as np
+from anndata import AnnData
+
+from .._core import log
+from .._core.labels import Labels
+from .slots import column
+
+SMALL_CLASS = 5
+
+
+def read_labels(adata: AnnData, key: str, argument: str = "labels_key") -> Labels:
+    labels = Labels.encode(column(adata, "obs", key, argument), f"{argument}={key!r}")
+    if len(small := labels.classes[labels.sizes < SMALL_CLASS]):
+        log.warn(
+            f"These classes of {key!r} have under {SMALL_CLASS} cells, too few to learn or to score well: "
+            f"{log.listed(small, 30)}."
+        )
+    return labels
+
+
+def read_groups(adata: AnnData, key: str, argument: str) -> Labels:
+    """A column that divides the cells. Those with a missing value are a group of their own."""
+    groups = Labels.encode(column(adata, "obs", key, argument), f"{argument}={key!r}")
+    if (groups.codes >= 0).all():
+        return groups
+    return Labels(groups.codes % (len(groups.classes) + 1), np.append(groups.classes, "(missing)"))

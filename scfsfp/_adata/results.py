@@ -1,0 +1,159 @@
+"""The slots that hold a result. `docs/formats.md` describes them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .._core import log
+from .genes import align, as_text, gene_names
+from .slots import check_anndata
+
+FORMAT_VERSION = 1
+_CALL_COLUMNS = ("label", "confidence", "novelty", "unknown")
+
+
+@dataclass(frozen=True)
+class Result:
+    """What `uns` holds. It refers to genes by name, so it outlives subsetting."""
+
+    key: str
+    #: "udrn", "iclfs" or "embed".
+    method: str
+    params: Mapping[str, Any]
+    model: Mapping[str, Any]
+    history: Mapping[str, Any]
+    reasons: Mapping[str, Any]
+    versions: Mapping[str, str]
+
+    @property
+    def spellings(self) -> list[np.ndarray]:
+        """The names, symbols and Ensembl ids of the panel's genes, best first."""
+        return [as_text(self.model[kind]) for kind in ("genes", "symbols", "ensembl_ids")]
+
+
+def result_keys(adata: AnnData) -> list[str]:
+    return [key for key, entry in adata.uns.items() if isinstance(entry, Mapping) and {"format_version", "model"} <= set(entry)]
+
+
+def read_result(adata: AnnData, key: str | None) -> Result:
+    check_anndata(adata)
+    key = _only(result_keys(adata), key)
+    entry = adata.uns[key]
+    if entry["format_version"] > FORMAT_VERSION:
+        raise ValueError(f"uns[{key!r}] has format {entry['format_version']}, from a newer scfsfp. Upgrade scfsfp.")
+    parts = (entry[part] for part in ("params", "model", "history", "reasons", "versions"))
+    return Result(key, str(entry["method"]), *parts)
+
+
+def read_map(adata: AnnData, key: str | None) -> tuple[str, np.ndarray]:
+    """The key and the coordinates of a map that was fitted on these cells, or on to which they were projected."""
+    check_anndata(adata)
+    projected = [name[2:] for name in adata.obsm if name.startswith("X_") and f"{name}_latent" in adata.obsm]
+    key = _only(list(dict.fromkeys(result_keys(adata) + projected)), key)
+    if f"X_{key}" not in adata.obsm:
+        raise KeyError(f"obsm['X_{key}'] is missing. `scfsfp.tl.project(adata, adata, key={key!r})` makes it again.")
+    return key, np.asarray(adata.obsm[f"X_{key}"])
+
+
+def read_ranks(adata: AnnData, result: Result) -> np.ndarray:
+    """Each gene's rank, with NaN for those that were no candidates."""
+    if f"{result.key}_rank" not in adata.var:
+        raise KeyError(f"var['{result.key}_rank'] is missing. Run `scfsfp.tl.{result.method}` again.")
+    return adata.var[f"{result.key}_rank"].to_numpy(dtype=float)
+
+
+def read_gene_embedding(adata: AnnData, result: Result) -> np.ndarray:
+    if result.key not in adata.varm:
+        raise KeyError(f"varm[{result.key!r}] is missing. `scfsfp.tl.iclfs` makes a gene embedding.")
+    return np.asarray(adata.varm[result.key])
+
+
+def panel_columns(adata: AnnData, result: Result) -> np.ndarray:
+    """Where the panel's genes are in the object that holds the result. Ranks tell genes of one name apart."""
+    genes = result.spellings[0]
+    if f"{result.key}_rank" in adata.var:
+        columns = np.argsort(read_ranks(adata, result))[: len(genes)]
+        if np.array_equal(gene_names(adata)[columns], genes):
+            return columns
+    return align(adata, result.spellings, "the reference")
+
+
+def check_writable(adata: AnnData, key: str, *, copy: bool) -> None:
+    """Refuse now what would fail, or destroy something, after training."""
+    if not isinstance(key, str) or not key or "/" in key:
+        raise ValueError(f"`key_added` must be a name without '/', which h5ad cannot store, not {key!r}.")
+    if key in adata.uns and key not in result_keys(adata):
+        raise ValueError(f"uns[{key!r}] holds something that is not a result of scfsfp. Pass another `key_added`.")
+    if copy and adata.isbacked:
+        raise ValueError("A backed AnnData cannot be copied. Pass copy=False: its file is not changed.")
+
+
+def writable(adata: AnnData, *, copy: bool) -> AnnData:
+    """The object to write to."""
+    if copy:
+        return adata.copy()
+    if adata.is_view:
+        log.warn(
+            "This AnnData is a view, so it becomes an object of its own and its parent gets no result. "
+            "To limit the genes, pass the parent with `mask_var`."
+        )
+        adata._init_as_actual(adata.copy())
+    return adata
+
+
+def write_result(
+    adata: AnnData, result: Result, ranks: np.ndarray, scores: np.ndarray, gene_embedding: np.ndarray | None
+) -> None:
+    key = result.key
+    adata.var[f"{key}_selected"] = ranks <= len(result.model["genes"])
+    adata.var[f"{key}_rank"], adata.var[f"{key}_score"] = ranks, scores
+    if gene_embedding is not None:
+        adata.varm[key] = gene_embedding
+    elif key in adata.varm and key in adata.uns:
+        del adata.varm[key]
+    entry = {name: value for name, value in vars(result).items() if name != "key"}
+    adata.uns[key] = _storable({"format_version": FORMAT_VERSION, **entry})
+    log.info(
+        f"    added var['{key}_selected'], var['{key}_rank'], var['{key}_score'], obsm['X_{key}'], "
+        f"obsm['X_{key}_latent']{f', varm[{key!r}]' * (gene_embedding is not None)} and uns[{key!r}]"
+    )
+
+
+def write_map(adata: AnnData, key: str, latent: np.ndarray, coordinates: np.ndarray) -> None:
+    adata.obsm[f"X_{key}"], adata.obsm[f"X_{key}_latent"] = coordinates, latent
+
+
+def write_calls(adata: AnnData, key: str, calls: pd.DataFrame | None) -> None:
+    """Write transferred labels, or remove those of an earlier model."""
+    columns = {name: f"{key}_{name}" for name in _CALL_COLUMNS}
+    if calls is not None:
+        for name, column in columns.items():
+            adata.obs[column] = calls[name].array
+    elif set(columns.values()) <= set(adata.obs):
+        adata.obs = adata.obs.drop(columns=list(columns.values()))
+
+
+def _only(keys: list[str], key: str | None) -> str:
+    if not keys:
+        raise KeyError("There is no panel here yet. Run `scfsfp.tl.udrn`, `scfsfp.tl.iclfs` or `scfsfp.tl.embed` first.")
+    if key is None and len(keys) > 1:
+        raise ValueError(f"There are several results: {log.listed(keys)}. Choose one with `key`.")
+    if key is not None and key not in keys:
+        raise KeyError(f"There is no result under key={key!r}, only {log.listed(keys)}.")
+    return keys[0] if key is None else key
+
+
+def _storable(value: Any) -> Any:
+    """Only what both h5ad and zarr give back unchanged: dicts without `None`, scalars and arrays."""
+    if isinstance(value, Mapping):
+        return {name: _storable(item) for name, item in value.items() if item is not None}
+    if isinstance(value, list | tuple | np.ndarray):
+        array = np.asarray(value)
+        return array.astype(object) if array.dtype.kind == "U" else array
+    return value

@@ -1,0 +1,107 @@
+"""ICLFS on an AnnData."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from anndata import AnnData
+
+from .._adata.genes import Genes
+from .._adata.rules import read_rules
+from .._adata.slots import check_anndata
+from .._core.options import Seed, as_seed, resolve
+from .._core.values import Values
+from ..methods.iclfs.settings import RECIPES
+from ..panel.constraints import Constraints, Priorities
+from ._fitting import Request, fit
+
+
+def iclfs(
+    adata: AnnData,
+    n_top_genes: int = 64,
+    *,
+    labels_key: str | None = None,
+    layer: str | None = None,
+    values: Values = "auto",
+    mask_var: str | np.ndarray | None = None,
+    neighbors_key: str | None = None,
+    use_rep: str | None = None,
+    include: Genes | None = None,
+    exclude: Genes | None = None,
+    gene_symbols: str | None = None,
+    batch_key: str | None = None,
+    constraints: Constraints | None = None,
+    priorities: Priorities | None = None,
+    n_components: int = 2,
+    recipe: str = "default",
+    max_steps: int | None = None,
+    batch_size: int | None = None,
+    options: Mapping[str, Any] | None = None,
+    device: str = "auto",
+    rng: Seed = 0,
+    random_state: Seed = None,
+    key_added: str | None = None,
+    copy: bool = False,
+) -> AnnData | None:
+    """Choose a gene panel by contrasting genes with each other, then learn its map as :func:`embed` does.
+
+    ICLFS embeds genes, not cells, and ranks them by the norm of their embedding. The default recipe then takes,
+    from the best of them, those that add most to each other.
+
+    Parameters
+    ----------
+    adata, n_top_genes, layer, values, mask_var, neighbors_key, use_rep, include, exclude, gene_symbols
+        As in :func:`udrn`.
+    labels_key
+        A column of `obs` with cell types. The network never sees them: they guide the choice of cells, the screen,
+        the removal of redundant genes and the map, and are kept for label transfer.
+    batch_key, constraints, priorities, n_components
+        As in :func:`udrn`.
+    recipe
+        `"default"`, or `"paper"` for the published method, which suits a few thousand cells and genes at most.
+    max_steps, batch_size
+        The number of training steps, and the genes in each. By default the recipe's.
+    options, device, rng, random_state, key_added, copy
+        As in :func:`udrn`.
+
+    Returns
+    -------
+    `None`, or with `copy` the new object. These are set once training has succeeded:
+
+    `var["iclfs_selected"]`, `var["iclfs_rank"]`, `var["iclfs_score"]`
+        The panel, and each candidate's rank and score.
+    `varm["iclfs"]`
+        The gene embedding, with NaN for genes that the network did not see.
+    `obsm["X_iclfs"]`, `obsm["X_iclfs_latent"]`
+        The map of the cells, and the wider embedding behind it.
+    `uns["iclfs"]`
+        The parameters, the training history, the reasons for each gene, and the model.
+
+    Examples
+    --------
+    >>> scfsfp.tl.iclfs(adata, n_top_genes=16)
+    >>> adata.varm["iclfs"].shape
+    (765, 16)
+    """
+    check_anndata(adata)
+    request = Request(
+        method="iclfs",
+        recipe=recipe,
+        settings=resolve(RECIPES, recipe, options, max_steps=max_steps, batch_size=batch_size),
+        rules=read_rules(adata, n_top_genes, mask_var, include, exclude, gene_symbols, constraints),
+        labels_key=labels_key,
+        layer=layer,
+        values=values,
+        neighbors_key=neighbors_key,
+        use_rep=use_rep,
+        gene_symbols=gene_symbols,
+        batch_key=batch_key,
+        priorities=priorities,
+        n_components=n_components,
+        device=device,
+        seed=as_seed(rng, random_state),
+    )
+    request.settings.check_size(adata.n_obs, int(request.rules.candidates().sum()))
+    return fit(adata, request, key_added, copy=copy)
