@@ -15,6 +15,7 @@ from .integrate import remove_batch_effects
 
 N_VARIABLE_GENES = 2000
 N_COMPONENTS = 50
+POWER = 0.5
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def find_structure(
         if given:
             partners = graph.within_groups(neighbours, groups, fallback=partners)
 
-    targets = graph.averaging_matrix(neighbours) @ positions / np.sqrt(positions.std(axis=0) + 1e-6)
+    targets = graph.averaging_matrix(neighbours) @ positions / (positions.std(axis=0) + 1e-6) ** POWER
     targets -= targets.mean(axis=0)
     return Structure(positions, neighbours, partners, groups, targets / (np.sqrt(targets.var(axis=0).sum()) or 1))
 
@@ -88,10 +89,21 @@ def variable_genes(cells: Cells, n: int = N_VARIABLE_GENES) -> np.ndarray:
     if seen.sum() < 50:  # too few for a trend
         return np.argsort(-variance, kind="stable")[:n]
     log_mean = np.log(np.maximum(mean, mean[seen].min()))
-    log_mean -= log_mean[seen].mean()
-    powers = np.vander(log_mean, 5)
-    expected = np.exp(powers @ np.linalg.lstsq(powers[seen], np.log(variance[seen]), rcond=None)[0])
+    expected = np.exp(_trend(log_mean[seen], np.log(variance[seen]), log_mean))
     # Clipped, so that one outlying cell does not make a gene variable.
     ceiling = (mean + np.sqrt(expected * len(cells))).astype(np.float32)
     clipped = sparse.csr_array((np.minimum(counts.data, ceiling[counts.indices]), counts.indices, counts.indptr), counts.shape)
     return np.argsort(-(moments(clipped)[1] / expected * seen), kind="stable")[:n]
+
+
+def _trend(x: np.ndarray, y: np.ndarray, at: np.ndarray) -> np.ndarray:
+    """Local quadratic regression on the nearest 30% of the points, as in Seurat's choice of variable genes."""
+    knots = np.union1d(np.quantile(x, np.linspace(0, 1, 20)), np.linspace(x.min(), x.max(), 30))
+    fitted = []
+    for knot in knots:
+        offsets = x - knot
+        reach = np.quantile(np.abs(offsets), 0.3) + 1e-3
+        near = np.abs(offsets) < reach
+        roots = (1 - np.abs(offsets[near] / reach) ** 3) ** 1.5
+        fitted.append(np.linalg.lstsq(np.vander(offsets[near], 3) * roots[:, None], y[near] * roots, rcond=None)[0][-1])
+    return np.interp(at, knots, fitted)

@@ -19,6 +19,7 @@ from .settings import Settings
 from .training import train
 
 PAPER_EPOCHS = 1000
+LOUD = False
 #: However large the panel, the gates are offered at most this many genes beyond it.
 MAX_SPARE_GENES = 200
 
@@ -62,7 +63,13 @@ def shortlist(problem: Problem, settings: Settings) -> np.ndarray:
     limits = problem.limits.among(problem.screened)
     n_free = limits.size - len(limits.include)
     n_spare = min(round(max(settings.shortlist - 1, 0) * n_free), MAX_SPARE_GENES)
-    genes = in_turns(problem.evidence.criteria(), limits, limits.size + n_spare)
+    criteria = problem.evidence.criteria()
+    if LOUD:
+        class Loud:
+            def gains(self): return (problem.agreement * problem.cells.moments[1])[problem.screened]
+            def add(self, g): pass
+        criteria.append(Loud())
+    genes = in_turns(criteria, limits, limits.size + n_spare)
     return problem.screened[np.union1d(genes, limits.fallback)]
 
 

@@ -129,7 +129,7 @@ class ThresholdGate(Gate):
 class SampledGate(Gate):
     """Gates drawn for each cell, with λ solved so that the expected number of open ones follows a schedule."""
 
-    TEMPERATURE, SHARPENING, CLOSING_SHARE = 0.3, 3.0, 0.6
+    TEMPERATURE, SHARPENING, CLOSING_SHARE = 0.2, 3.0, 0.85
 
     def __init__(self, limits: Limits, noise: Noise) -> None:
         super().__init__(limits, noise, 0.0)

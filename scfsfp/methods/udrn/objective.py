@@ -16,6 +16,7 @@ from .settings import Settings
 
 MAP_HEADS = 1.0
 TAIL = 1.0
+SOFT = SAMPLED = False
 
 
 class Objective:
@@ -25,6 +26,7 @@ class Objective:
         self.network, self.batches, self.settings = network, batches, settings
         self.groups = to_device(problem.structure.groups, problem.device)
         self.targets = to_device(problem.structure.targets, problem.device)
+        self.positions = to_device(problem.structure.positions, problem.device)
         #: The log of the factor on distances in the distance loss, which is learnt.
         self.sharpness = torch.full((), 1.5, device=problem.device, requires_grad=True)
         self.originals = batches.scaled(batches.values) if settings.reconstruction_weight else None
@@ -66,6 +68,25 @@ class Objective:
 
     def _distance_loss(self, gate: Gate) -> Tensor:
         """Users compare cells by plain distance on the panel, with no network to reweight its genes."""
+        b = self.batches
         shares = gate.shares()
-        weights = shares * (self.sharpness.exp() / (self.batches.variance @ shares + 1e-9))
-        return losses.distance_contrast(*self.batches.draw_neighbours(), weights)
+        factor = (self.sharpness.exp() / (b.variance @ shares + 1e-9))
+        if SOFT:
+            rows = b.noise.permutation(len(b.values))[:512]
+            y, p = b.values.index_select(0, rows), self.positions.index_select(0, rows)
+            n = min(128, len(rows)); x = y[:n]
+            own = torch.eye(n, len(rows), dtype=torch.bool)
+            d = losses.squared_distances(p[:n], p).masked_fill(own, 1e9)
+            k = int(min(max(30 * len(rows) / len(b.values), 3), 10))
+            near = d.topk(k, largest=False, sorted=False).indices
+        else:
+            x, y = b.draw_neighbours()
+        if SAMPLED:
+            w = gate(len(x)) * factor
+            logits = torch.cat([2 * x * w, -w], 1) @ torch.cat([y, y.square()], 1).T
+        else:
+            w = shares * factor
+            logits = torch.addmm(y.square() @ w, x * w, y.T, beta=-1, alpha=2)
+        if SOFT:
+            return -logits.masked_fill(own, -1e4).log_softmax(1).gather(1, near).mean()
+        return functional.cross_entropy(logits, torch.arange(len(x)))

@@ -15,7 +15,7 @@ class Settings(StructureSettings):
     shortlist: float | None = 5.0
 
     gate: Literal["sampled", "threshold"] = "sampled"
-    gate_learning_rate: float = 0.03
+    gate_learning_rate: float = 0.05
     backbone: tuple[int, ...] = (128, 64)
     projector: tuple[int, ...] = (128,)
     batch_norm: bool = False
@@ -38,8 +38,8 @@ class Settings(StructureSettings):
     exaggeration: float = 0.01
     reconstruction_weight: float = 0.0
     group_weight: float = 1.0
-    component_weight: float = 5.0
-    distance_weight: float = 0.3
+    component_weight: float = 10.0
+    distance_weight: float = 1.0
     contrast_weight: float = 1.0
 
     def __post_init__(self) -> None:
