@@ -53,7 +53,9 @@ def locate(adata: AnnData, genes: Genes | None, argument: str, gene_symbols: str
     if unknown := [name for name in wanted if name not in known]:
         holders = [source for source, held in _name_columns(adata).items() if unknown[0] in held]
         hint = f" They are in {holders[0]}: see `gene_symbols`." if holders else ""
-        raise ValueError(f"`{argument}` has genes that are not in {where}: {names.with_near_matches(unknown, known)}.{hint}")
+        raise ValueError(
+            f"`{argument}` has genes that are not in {where}: {names.with_near_matches(unknown, known)}.{hint}"
+        )
     if repeated := known[known.duplicated()].intersection(wanted).tolist():
         raise ValueError(
             f"`{argument}` is ambiguous: {where} has {log.listed(repeated)} more than once. "
@@ -63,7 +65,12 @@ def locate(adata: AnnData, genes: Genes | None, argument: str, gene_symbols: str
 
 
 def align(
-    adata: AnnData, panel: Sequence[np.ndarray], subject: str, gene_symbols: str | None = None, *, allow_missing: bool = False
+    adata: AnnData,
+    panel: Sequence[np.ndarray],
+    subject: str,
+    gene_symbols: str | None = None,
+    *,
+    allow_missing: bool = False,
 ) -> np.ndarray:
     """Where a stored panel's genes are, given their spellings, or -1 for a missing one if that is allowed."""
     offered = _name_columns(adata)

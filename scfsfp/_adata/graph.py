@@ -19,7 +19,12 @@ def read_guide(
 ) -> tuple[Guide, str | None]:
     """The named graph, else the representation, else Scanpy's default graph; and the representation's name."""
     key = neighbors_key
-    if key is None and use_rep is None and "neighbors" in adata.uns and _distances_key(adata, "neighbors") in adata.obsp:
+    if (
+        key is None
+        and use_rep is None
+        and "neighbors" in adata.uns
+        and _distances_key(adata, "neighbors") in adata.obsp
+    ):
         key = "neighbors"
     if key is None:
         log.info(f"    building a graph on {'principal components' if use_rep is None else f'obsm[{use_rep!r}]'}")
@@ -59,7 +64,9 @@ def _distances_key(adata: AnnData, key: str) -> str | None:
 
 def _distances(adata: AnnData, key: str) -> object:
     if (name := _distances_key(adata, key)) is None or name not in adata.obsp:
-        raise KeyError(f"neighbors_key={key!r} names no graph. Make one with `sc.pp.neighbors(adata, key_added={key!r})`.")
+        raise KeyError(
+            f"neighbors_key={key!r} names no graph. Make one with `sc.pp.neighbors(adata, key_added={key!r})`."
+        )
     return adata.obsp[name]
 
 

@@ -38,7 +38,11 @@ class Result:
 
 
 def result_keys(adata: AnnData) -> list[str]:
-    return [key for key, entry in adata.uns.items() if isinstance(entry, Mapping) and {"format_version", "model"} <= set(entry)]
+    return [
+        key
+        for key, entry in adata.uns.items()
+        if isinstance(entry, Mapping) and {"format_version", "model"} <= set(entry)
+    ]
 
 
 def read_result(adata: AnnData, key: str | None) -> Result:
@@ -141,7 +145,9 @@ def write_calls(adata: AnnData, key: str, calls: pd.DataFrame | None) -> None:
 
 def _only(keys: list[str], key: str | None) -> str:
     if not keys:
-        raise KeyError("There is no panel here yet. Run `scfsfp.tl.udrn`, `scfsfp.tl.iclfs` or `scfsfp.tl.embed` first.")
+        raise KeyError(
+            "There is no panel here yet. Run `scfsfp.tl.udrn`, `scfsfp.tl.iclfs` or `scfsfp.tl.embed` first."
+        )
     if key is None and len(keys) > 1:
         raise ValueError(f"There are several results: {log.listed(keys)}. Choose one with `key`.")
     if key is not None and key not in keys:

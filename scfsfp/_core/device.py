@@ -52,7 +52,9 @@ class Noise:
     def logistic(self, *shape: int) -> torch.Tensor:
         return self._window("logistic", shape, torch.logit)
 
-    def _window(self, kind: str, shape: tuple[int, ...], quantile: Callable[[torch.Tensor], torch.Tensor]) -> torch.Tensor:
+    def _window(
+        self, kind: str, shape: tuple[int, ...], quantile: Callable[[torch.Tensor], torch.Tensor]
+    ) -> torch.Tensor:
         size = math.prod(shape)
         if len(self.pools.get(kind, ())) < 2 * size + 1:
             uniform = torch.rand(self.POOL_SIZE + 2 * size, generator=self.generator, device=self.device)

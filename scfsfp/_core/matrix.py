@@ -23,7 +23,9 @@ WAVE = 256
 class Matrix:
     """Cells by genes, read one block of rows at a time and never changed."""
 
-    def __init__(self, x: Any, cell_names: Sequence[str] | None = None, gene_names: Sequence[str] | None = None) -> None:
+    def __init__(
+        self, x: Any, cell_names: Sequence[str] | None = None, gene_names: Sequence[str] | None = None
+    ) -> None:
         if getattr(x, "format", None) == "csc" and not sparse.issparse(x):
             require_memory(
                 24 * x.group["data"].shape[0],
@@ -97,7 +99,9 @@ def check_finite(block: Block, columns: np.ndarray | None = None) -> float:
     if not (-limit <= float(lowest) and float(highest) <= limit):
         entries = sparse.coo_array(block)
         first = np.argmin(np.abs(entries.data) <= limit)
-        raise NotFiniteError(int(entries.row[first]), int(entries.col[first] if columns is None else columns[entries.col[first]]))
+        raise NotFiniteError(
+            int(entries.row[first]), int(entries.col[first] if columns is None else columns[entries.col[first]])
+        )
     return float(lowest)
 
 

@@ -20,9 +20,13 @@ FORMAT_VERSION = 1
 
 def write_arrays(path: str | os.PathLike[str], key: str, model: Mapping[str, Any]) -> None:
     arrays = {name: np.asarray(value) for name, value in model.items()}
-    tensors = {name: np.ascontiguousarray(array) for name, array in arrays.items() if array.ndim and array.dtype.kind == "f"}
+    tensors = {
+        name: np.ascontiguousarray(array) for name, array in arrays.items() if array.ndim and array.dtype.kind == "f"
+    }
     others = {name: array.tolist() for name, array in arrays.items() if name not in tensors}
-    header = json.dumps({"format_version": FORMAT_VERSION, "key": key, "model": others, "crc32": _checksum(key, others, tensors)})
+    header = json.dumps(
+        {"format_version": FORMAT_VERSION, "key": key, "model": others, "crc32": _checksum(key, others, tensors)}
+    )
     with replacing(path) as scratch:
         scratch.write_bytes(save(tensors, {"scfsfp": header}))
 

@@ -85,5 +85,9 @@ def panel_values(adata: AnnData, result: Result, rows: np.ndarray) -> np.ndarray
 
 def _block_values(columns: np.ndarray, scale: Scale, recover: bool, block: Block, wanted: np.ndarray) -> np.ndarray:
     block = block[np.flatnonzero(wanted)]
-    x = dense_columns(to_counts(to_csr(block), scale), columns) if recover else scale.linear(dense_columns(block, columns))
+    x = (
+        dense_columns(to_counts(to_csr(block), scale), columns)
+        if recover
+        else scale.linear(dense_columns(block, columns))
+    )
     return x.astype(np.float32)

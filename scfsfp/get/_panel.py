@@ -69,7 +69,9 @@ def panel(adata: AnnData, *, key: str | None = None, labels_key: str | None = No
         "top_fraction": fractions.to_numpy()[top, columns],
         "loss_if_dropped": reasons["loss_if_dropped"],
     }
-    for number, (names, losses) in enumerate(zip(reasons["substitutes"].T, reasons["loss_if_swapped"].T, strict=True), 1):
+    for number, (names, losses) in enumerate(
+        zip(reasons["substitutes"].T, reasons["loss_if_swapped"].T, strict=True), 1
+    ):
         table |= {f"substitute_{number}": as_text(names), f"loss_if_swapped_{number}": losses}
     return pd.DataFrame(table, index=means.columns)
 

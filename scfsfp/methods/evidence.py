@@ -76,7 +76,10 @@ class Evidence:
     def criteria(self, scale: float = 16) -> list[Criterion]:
         criteria: list[Criterion] = [Regression(self.covariance, self.with_components)]
         if len(self.distances):
-            criteria += [Regression(self.covariance, self.with_groups), Separation(self.distances, self.pair_weights, scale)]
+            criteria += [
+                Regression(self.covariance, self.with_groups),
+                Separation(self.distances, self.pair_weights, scale),
+            ]
         return criteria
 
 
@@ -101,7 +104,9 @@ def gather_evidence(
     # The covariance of each gene with each group's indicator, scaled so that small groups count as large ones do.
     with_groups = (means - shares @ means).T * np.sqrt(shares * weights / weights[sizes > 0].sum())
 
-    first, second, pair_weights = _close_pairs(group_means(structure.targets, structure.groups), sizes, weights, emphasis)
+    first, second, pair_weights = _close_pairs(
+        group_means(structure.targets, structure.groups), sizes, weights, emphasis
+    )
     noise = (variances[first] + variances[second]) / 2 + 5 * floor
     chance = variances[first] / sizes[first, None] + variances[second] / sizes[second, None]
     distances = np.maximum((means[first] - means[second]) ** 2 - chance, 0) / noise

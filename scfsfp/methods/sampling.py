@@ -47,7 +47,9 @@ def draw_sample(
 ) -> Sample:
     n = matrix.shape[0]
     if n < MIN_CELLS or not matrix.shape[1]:
-        raise ValueError(f"The data has {n} cells and {matrix.shape[1]} genes. At least {MIN_CELLS} cells and 1 gene are needed.")
+        raise ValueError(
+            f"The data has {n} cells and {matrix.shape[1]} genes. At least {MIN_CELLS} cells and 1 gene are needed."
+        )
     head = matrix.head(256)
     per_cell = max(head.nnz, 1) / max(head.shape[0], 1)
     require_memory(
@@ -65,7 +67,9 @@ def draw_sample(
     scale = find_scale(x)
     check_on_scale(lowest, 0, scale)
     annotations = [None if column is None else column[rows] for column in (labels, batches)]
-    cells = Cells(x, None, *annotations) if scale.kind == "other" else Cells.from_counts(to_counts(x, scale), *annotations)
+    cells = (
+        Cells(x, None, *annotations) if scale.kind == "other" else Cells.from_counts(to_counts(x, scale), *annotations)
+    )
 
     filled = np.flatnonzero(np.diff(x.indptr) > 0) if scale.kind != "other" else np.arange(len(rows))
     if len(filled) < MIN_CELLS:
@@ -79,7 +83,9 @@ def draw_sample(
     return Sample(rows, cells, scale, label_means)
 
 
-def _read(matrix: Matrix, rows: np.ndarray, labels: np.ndarray | None) -> tuple[sparse.csr_array, float, np.ndarray | None]:
+def _read(
+    matrix: Matrix, rows: np.ndarray, labels: np.ndarray | None
+) -> tuple[sparse.csr_array, float, np.ndarray | None]:
     wanted = np.zeros(matrix.shape[0], bool)
     wanted[rows] = True
     n_labels = 0 if labels is None else int(labels.max()) + 1

@@ -30,4 +30,8 @@ def solve(method: str, problem: Problem, settings: Any, n_components: int) -> tu
 
 def map_settings(settings: UdrnSettings | IclfsSettings) -> UdrnSettings:
     """ICLFS learns no map of the cells, so it borrows UDRN's."""
-    return settings if isinstance(settings, UdrnSettings) else UdrnSettings(max_steps=2 * settings.map_steps, map_share=0.5)
+    return (
+        settings
+        if isinstance(settings, UdrnSettings)
+        else UdrnSettings(max_steps=2 * settings.map_steps, map_share=0.5)
+    )

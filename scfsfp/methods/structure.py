@@ -62,7 +62,9 @@ def find_structure(
     if neighbours is None:
         neighbours = graph.build_neighbours(positions, n_neighbors, rng, device)
     elif (lonely := graph.isolated(neighbours)).any():
-        neighbours = np.where(lonely[:, None], graph.build_neighbours(positions, neighbours.shape[1], rng, device), neighbours)
+        neighbours = np.where(
+            lonely[:, None], graph.build_neighbours(positions, neighbours.shape[1], rng, device), neighbours
+        )
 
     if cells.labels is None:
         groups, partners = louvain(neighbours, resolution, rng), neighbours
@@ -92,7 +94,9 @@ def variable_genes(cells: Cells, n: int = N_VARIABLE_GENES) -> np.ndarray:
     expected = np.exp(_trend(log_mean[seen], np.log(variance[seen]), log_mean))
     # Clipped, so that one outlying cell does not make a gene variable.
     ceiling = (mean + np.sqrt(expected * len(cells))).astype(np.float32)
-    clipped = sparse.csr_array((np.minimum(counts.data, ceiling[counts.indices]), counts.indices, counts.indptr), counts.shape)
+    clipped = sparse.csr_array(
+        (np.minimum(counts.data, ceiling[counts.indices]), counts.indices, counts.indptr), counts.shape
+    )
     return np.argsort(-(moments(clipped)[1] / expected * seen), kind="stable")[:n]
 
 

@@ -71,7 +71,9 @@ def fit_annotator(
         key=lambda factor: -log_softmax(factor * logits, axis=1)[np.arange(len(trial)), labels[trial_rows]].mean(),
     )
     layers[-1] = (layers[-1][0] * sharpness, layers[-1][1] * sharpness)
-    expected = np.linalg.lstsq(depth_terms(trial, of_counts=bool(total)), log_distance(trial, prototypes), rcond=1e-6)[0]
+    expected = np.linalg.lstsq(depth_terms(trial, of_counts=bool(total)), log_distance(trial, prototypes), rcond=1e-6)[
+        0
+    ]
     annotator = Annotator(known.classes, total, layers, expected, np.empty(0))
     surprises = annotator.surprise(trial, prototypes, softmax(sharpness * logits, axis=1))
     return replace(annotator, surprises=np.quantile(surprises, np.linspace(0, 0.999, 201)))

@@ -52,7 +52,9 @@ class Ledger:
 
         calls = pd.concat(self.calls, ignore_index=True)
         confusion = calls.groupby(["labels", "panel", "true", "called"], sort=False)["n_cells"].sum().reset_index()
-        confusion["share"] = 100 * confusion["n_cells"] / confusion.groupby(["labels", "panel", "true"])["n_cells"].transform("sum")
+        confusion["share"] = (
+            100 * confusion["n_cells"] / confusion.groupby(["labels", "panel", "true"])["n_cells"].transform("sum")
+        )
         wrong = confusion[confusion["true"] != confusion["called"]]
         by_group = _recall(calls, ["labels", "group"])
 

@@ -30,7 +30,9 @@ class Limits:
         position[genes] = np.arange(len(genes))
         if self.loads is None:
             return Limits(self.size, self.allowed[genes], position[self.include])
-        return Limits(self.size, self.allowed[genes], position[self.include], self.loads[:, genes], position[self.fallback])
+        return Limits(
+            self.size, self.allowed[genes], position[self.include], self.loads[:, genes], position[self.fallback]
+        )
 
     def fits(self, chosen: Sequence[int]) -> np.ndarray:
         """Which genes can join `chosen` and still leave room in the budget to complete the panel."""

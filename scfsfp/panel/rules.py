@@ -41,7 +41,9 @@ class Rules:
         asked = f"{self.size_name}={self.size}"
         if not 1 <= self.size <= allowed.sum():
             removed = sorted(((int((~passing).sum()), rule) for rule, passing in self.masks.items()), reverse=True)
-            causes = "".join(f" `{rule}` rules out {count} of the {len(allowed)} genes." for count, rule in removed if count)
+            causes = "".join(
+                f" `{rule}` rules out {count} of the {len(allowed)} genes." for count, rule in removed if count
+            )
             raise ValueError(f"{asked}, but it must be from 1 to the number of candidates, {allowed.sum()}.{causes}")
         if self.size > MAX_PANEL_SIZE:
             raise ValueError(f"{asked}, but a panel has at most {MAX_PANEL_SIZE} genes. Ask for fewer.")

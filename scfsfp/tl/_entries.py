@@ -58,11 +58,15 @@ class Procedure:
     def of(cls, adata: AnnData, result: Result) -> Procedure:
         params, panel = result.params, panel_columns(adata, result)
         labels = read_labels(adata, params["labels_key"], "the fit's labels_key") if "labels_key" in params else None
-        batches = read_groups(adata, params["batch_key"], "the fit's batch_key").codes if "batch_key" in params else None
+        batches = (
+            read_groups(adata, params["batch_key"], "the fit's batch_key").codes if "batch_key" in params else None
+        )
         recipes = iclfs.RECIPES if result.method == "iclfs" else udrn.RECIPES
         recipe = recipes[params["recipe"]]
         # A setting that is not stored was None, and one that the recipe no longer has is passed over.
-        options = {name: None for name, field in recipe.__dataclass_fields__.items() if str(field.type).endswith("None")}
+        options = {
+            name: None for name, field in recipe.__dataclass_fields__.items() if str(field.type).endswith("None")
+        }
         options |= {name: value for name, value in params["settings"].items() if hasattr(recipe, name)}
         # The other rules have already shaped the candidates.
         on_counts = {name: float(limit) for name, limit in params["constraints"].items() if name != "exclude_families"}
@@ -77,7 +81,9 @@ class Procedure:
             resolve(recipes, params["recipe"], options),  # type: ignore[misc]
             batches,
             read_representation(adata, params.get("representation")),
-            Emphasis.of(Priorities(types=types, pairs=list(wanted.get("pairs", []))), labels.classes if labels else None),
+            Emphasis.of(
+                Priorities(types=types, pairs=list(wanted.get("pairs", []))), labels.classes if labels else None
+            ),
         )
 
     def annotate(self, sample: Sample) -> Sample:
@@ -119,7 +125,9 @@ class Entrants:
             if self.reselect and procedure.method != "embed":
                 problem = shared if procedure is first else procedure.pose(training, rng, device)
                 selection, model = solve(procedure.method, problem, procedure.settings, 2)
-                yield Entry(name, selection.panel, "training cells", model if self.maps else None, ranked(selection.ranks))
+                yield Entry(
+                    name, selection.panel, "training cells", model if self.maps else None, ranked(selection.ranks)
+                )
         map_of = partial(learn_map, shared, settings=map_settings(first.settings), n_components=2)
         baselines = (Entry(name, BASELINES[name](shared), "training cells") for name in self.baselines)
         for entry in (*self.fixed, *baselines):

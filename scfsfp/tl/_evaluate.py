@@ -114,7 +114,9 @@ def evaluate(
     results = [] if no_result else [read_result(adata, name) for name in ([None] if key is None else _several(key))]
     params = results[0].params if results else {}
     layer = params.get("layer") if layer is None else layer
-    values = "other" if values == "auto" and params.get("values") == "other" and layer == params.get("layer") else values
+    values = (
+        "other" if values == "auto" and params.get("values") == "other" and layer == params.get("layer") else values
+    )
     labels = {name: read_labels(adata, name) for name in _several(labels_key or params.get("labels_key", []))}
     first_labels = next(iter(labels.values()), None)
     batches = None if batch_key is None else read_groups(adata, batch_key, "batch_key")
@@ -135,7 +137,9 @@ def evaluate(
         positions = None if setting.positions is None else setting.positions[sample.rows]
         cells = replace(setting.annotate(sample).cells, labels=None)
         truth = find_structure(cells, generator, resolution=1, positions=positions, device=where)
-        labels = {name: column[sample.rows] for name, column in labels.items()} or {"clusters": Labels.clusters(truth.groups)}
+        labels = {name: column[sample.rows] for name, column in labels.items()} or {
+            "clusters": Labels.clusters(truth.groups)
+        }
         ledger = Ledger(labels, groups and groups[sample.rows])
         batch_order = generator.permutation(np.unique(batches.codes[sample.rows])) if batches else np.empty(0)
         for repeat in range(n_repeats):
@@ -197,7 +201,9 @@ def _panels(
 def _check_names(entrants: Entrants) -> None:
     if unknown := [name for name in entrants.baselines if name not in BASELINES]:
         raise ValueError(f"There is no baseline {log.listed(unknown)}. Choose from {log.listed(BASELINES)}.")
-    names = [name for name, procedure in entrants.procedures.items() if entrants.reselect and procedure.method != "embed"]
+    names = [
+        name for name, procedure in entrants.procedures.items() if entrants.reselect and procedure.method != "embed"
+    ]
     names += [*(entry.name for entry in entrants.fixed), *entrants.baselines, "n_cells"]
     if repeated := {name for name in names if names.count(name) > 1}:
         raise ValueError(f"The name {log.listed(repeated)} is taken. Rename the panel, or change `baselines`.")

@@ -106,7 +106,9 @@ def project(
     query = results.writable(query, copy=copy)
     results.write_map(query, key, latent, coordinates)
     results.write_calls(query, key, calls)
-    log.info(f"    added obsm['X_{key}'] and obsm['X_{key}_latent']" + f", and obs['{key}_label']" * (calls is not None))
+    log.info(
+        f"    added obsm['X_{key}'] and obsm['X_{key}_latent']" + f", and obs['{key}_label']" * (calls is not None)
+    )
     return query if copy else None
 
 
@@ -116,7 +118,9 @@ def _read_file(path: str | os.PathLike[str], key: str | None, labels_key: str | 
     if key not in (None, stored_key):
         raise KeyError(f"{path} holds the result {stored_key!r}, not key={key!r}. Use `key_added` to rename it.")
     if labels_key not in (None, model.labels_key):
-        raise KeyError(f"{path} cannot transfer {labels_key!r}. Write it with `write_model(..., labels_key={labels_key!r})`.")
+        raise KeyError(
+            f"{path} cannot transfer {labels_key!r}. Write it with `write_model(..., labels_key={labels_key!r})`."
+        )
     return stored_key, model
 
 

@@ -29,14 +29,18 @@ def with_vendor_ids(symbols: np.ndarray, ids: np.ndarray, probeable: StrPath | N
     probes = read_probe_list(probeable).query("ensembl_id != ''")
     # Exact spellings come first: the vendor may list both the human TP53 and the mouse Trp53, or CD4 and Cd4.
     for form in (str, fold):
-        unique = probes.assign(symbol=probes["symbol"].map(form)).drop_duplicates().drop_duplicates("symbol", keep=False)
+        unique = (
+            probes.assign(symbol=probes["symbol"].map(form)).drop_duplicates().drop_duplicates("symbol", keep=False)
+        )
         known = dict(zip(unique["symbol"], unique["ensembl_id"], strict=True))
         ids = np.array([own or known.get(form(symbol), "") for symbol, own in zip(symbols, ids, strict=True)], object)
     return ids
 
 
 def write_gene_list(path: StrPath, symbols: np.ndarray, ids: np.ndarray, forced: np.ndarray) -> None:
-    table = pd.DataFrame({"Gene": symbols, "Ensembl ID": ids, "Probe sets": "", "Force": np.where(forced, "forced", "")})
+    table = pd.DataFrame(
+        {"Gene": symbols, "Ensembl ID": ids, "Probe sets": "", "Force": np.where(forced, "forced", "")}
+    )
     if (repeated := table["Gene"].duplicated() | (table["Ensembl ID"].duplicated() & (ids != ""))).any():
         raise ValueError(
             f"Xenium takes no gene twice, but the panel repeats the symbol or id of {listed(symbols[repeated])}. "
@@ -46,7 +50,12 @@ def write_gene_list(path: StrPath, symbols: np.ndarray, ids: np.ndarray, forced:
 
 
 def write_bundle(
-    path: StrPath, matrix: Matrix, rows: np.ndarray, features: pd.DataFrame, barcodes: Sequence[str], labels: Sequence[str]
+    path: StrPath,
+    matrix: Matrix,
+    rows: np.ndarray,
+    features: pd.DataFrame,
+    barcodes: Sequence[str],
+    labels: Sequence[str],
 ) -> None:
     """`features` has the ids and symbols of all genes; `barcodes` and `labels` are those of the sorted `rows`."""
     if broken := [name for name in (*features.to_numpy().ravel(), *barcodes) if set(name) & set("\t\r\n")]:

@@ -20,7 +20,9 @@ def select(problem: Problem, settings: Settings) -> Selection:
     if len(genes) < 2:
         raise ValueError("ICLFS contrasts genes with each other, but there is only 1 feature(s) to offer. Allow more.")
     limits, x, rng = problem.limits.among(genes), problem.cells.values[:, genes], problem.rng
-    profiles = _standardised(x[balanced_sample(problem.structure.groups, settings.profile_cells or x.shape[0], rng)].toarray())
+    profiles = _standardised(
+        x[balanced_sample(problem.structure.groups, settings.profile_cells or x.shape[0], rng)].toarray()
+    )
     embedding, history = train(profiles.T, settings, rng, problem.device)
 
     if settings.lgrc_graph == "cosine":

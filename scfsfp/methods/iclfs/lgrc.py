@@ -31,7 +31,9 @@ def laplacian_scores(x: sparse.csr_array, graph: sparse.csr_array) -> np.ndarray
     return np.concatenate(scores)
 
 
-def corrected_order(norms: np.ndarray, laplacian: np.ndarray, pool_size: int, quantile: float) -> tuple[np.ndarray, np.ndarray]:
+def corrected_order(
+    norms: np.ndarray, laplacian: np.ndarray, pool_size: int, quantile: float
+) -> tuple[np.ndarray, np.ndarray]:
     """All genes with the corrected pool first, each part in order of norm, and the genes that left the pool."""
     order = np.argsort(-norms, kind="stable")
     passes = laplacian[order] <= np.quantile(laplacian, quantile)

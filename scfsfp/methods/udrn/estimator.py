@@ -66,5 +66,7 @@ class UDRN(Selector):
         check_is_fitted(self, "support_")
         matrix = Matrix(validate_data(self, X, accept_sparse="csr", reset=False))
         panel = np.argsort(self.ranking_)[: self.support_.sum()]
-        blocks = matrix.map_blocks(lambda block: self.model_(self.scale_.linear(dense_columns(block, panel)))[1], "mapping")
+        blocks = matrix.map_blocks(
+            lambda block: self.model_(self.scale_.linear(dense_columns(block, panel)))[1], "mapping"
+        )
         return np.vstack([coordinates for _, coordinates in blocks])

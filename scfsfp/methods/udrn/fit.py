@@ -38,7 +38,11 @@ def select(problem: Problem, settings: Settings, n_components: int = 2) -> tuple
         f"Training gates for {len(genes):,} genes on {len(problem.cells):,} cells",
         "Offer fewer genes with `mask_var`, lower `batch_size`, or use recipe='default'.",
     )
-    limits, noise, n_steps = problem.limits.among(genes), Noise(problem.rng, problem.device), _steps(problem, settings)[0]
+    limits, noise, n_steps = (
+        problem.limits.among(genes),
+        Noise(problem.rng, problem.device),
+        _steps(problem, settings)[0],
+    )
     gate: Gate = ThresholdGate(limits, noise, n_steps) if settings.gate == "threshold" else SampledGate(limits, noise)
     network = _network(problem, len(genes), n_components, settings)
     batches = Batches(problem, genes, settings, noise)
@@ -65,9 +69,14 @@ def shortlist(problem: Problem, settings: Settings) -> np.ndarray:
     n_spare = min(round(max(settings.shortlist - 1, 0) * n_free), MAX_SPARE_GENES)
     criteria = problem.evidence.criteria()
     if LOUD:
+
         class Loud:
-            def gains(self): return (problem.agreement * problem.cells.moments[1])[problem.screened]
-            def add(self, g): pass
+            def gains(self):
+                return (problem.agreement * problem.cells.moments[1])[problem.screened]
+
+            def add(self, g):
+                pass
+
         criteria.append(Loud())
     genes = in_turns(criteria, limits, limits.size + n_spare)
     return problem.screened[np.union1d(genes, limits.fallback)]

@@ -47,7 +47,9 @@ class Objective:
         if contrast:
             terms.append(settings.contrast_weight * losses.neighbour_contrast(mapped[0], mapped[-1], TAIL))
         if settings.group_weight:
-            error = functional.cross_entropy(network.groups(latent), self.groups[rows], ignore_index=-1, reduction="sum")
+            error = functional.cross_entropy(
+                network.groups(latent), self.groups[rows], ignore_index=-1, reduction="sum"
+            )
             terms.append(heads * settings.group_weight / n * error)
         if settings.component_weight:
             error = functional.mse_loss(network.components(latent), self.targets[rows], reduction="sum")
@@ -70,11 +72,12 @@ class Objective:
         """Users compare cells by plain distance on the panel, with no network to reweight its genes."""
         b = self.batches
         shares = gate.shares()
-        factor = (self.sharpness.exp() / (b.variance @ shares + 1e-9))
+        factor = self.sharpness.exp() / (b.variance @ shares + 1e-9)
         if SOFT:
             rows = b.noise.permutation(len(b.values))[:512]
             y, p = b.values.index_select(0, rows), self.positions.index_select(0, rows)
-            n = min(128, len(rows)); x = y[:n]
+            n = min(128, len(rows))
+            x = y[:n]
             own = torch.eye(n, len(rows), dtype=torch.bool)
             d = losses.squared_distances(p[:n], p).masked_fill(own, 1e9)
             k = int(min(max(30 * len(rows) / len(b.values), 3), 10))
