@@ -9,6 +9,7 @@ import pandas as pd
 
 HERE = Path(__file__).resolve().parent
 RESULTS = HERE / "results"
+FIGURES = HERE.parent / "docs" / "figures"
 #: Holds `data/` and `judge/`, as `data/README.md` describes them.
 SHARED = Path(os.environ.get("SCFSFP_BENCHMARK_DATA", HERE.parents[1] / "shared"))
 SETS = ["mca_gut", "mca_bladder", "baron_pancreas", "paul_myeloid", "zeisel_cortex", "kang_pbmc"]
