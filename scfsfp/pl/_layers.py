@@ -1,0 +1,93 @@
+"""What colours the cells of one panel: categories, or numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .._adata.expression import read_matrix
+from .._adata.genes import gene_names, locate
+from .._core.matrix import dense_columns
+from .._core.names import with_near_matches
+from ._colours import assign_colours, stored_colours
+
+MAX_CATEGORIES = 500
+
+
+@dataclass(frozen=True)
+class Categories:
+    title: str
+    #: With -1 for a missing value.
+    codes: np.ndarray
+    names: list[str]
+    colours: list[str]
+
+
+@dataclass(frozen=True)
+class Numbers:
+    title: str
+    values: np.ndarray
+    #: Where the colour scale ends, if not at the highest value.
+    top: float | None = None
+
+
+def read_layers(
+    adata: AnnData, colors: Sequence[str], layer: str | None, gene_symbols: str | None, known: dict[str, str]
+) -> list[Categories | Numbers]:
+    """One for each column of `obs` or gene. A category has one colour in all, unless its column stores another."""
+    genes = _read_genes(adata, [name for name in colors if name not in adata.obs], layer, gene_symbols)
+    columns = [name for name in colors if name not in genes and not _is_numeric(adata.obs[name])]
+    for name in reversed(columns):
+        known = known | stored_colours(adata, name)
+    layers: list[Categories | Numbers] = []
+    for name in colors:
+        if name in genes:
+            # One cell with a huge count would leave all others pale.
+            top = np.quantile(genes[name][genes[name] > 0], 0.99) if (genes[name] > 0).any() else None
+            layers.append(Numbers(name, genes[name], top))
+        elif name in columns:
+            layers.append(categories := _read_categories(adata, name, known))
+            known = dict(zip(categories.names, categories.colours, strict=True)) | known
+        else:
+            layers.append(Numbers(name, adata.obs[name].to_numpy(dtype=float, na_value=np.nan)))
+    return layers
+
+
+def column_colours(adata: AnnData, column: str) -> dict[str, str]:
+    categories = _read_categories(adata, column, {})
+    return dict(zip(categories.names, categories.colours, strict=True))
+
+
+def _read_categories(adata: AnnData, column: str, known: dict[str, str]) -> Categories:
+    values = adata.obs[column].astype("category")
+    present = values.cat.remove_unused_categories()
+    names = [str(name) for name in present.cat.categories]
+    if len(names) > MAX_CATEGORIES:
+        raise ValueError(
+            f"{column!r} has {len(names):,} categories, too many to tell by colour. Pass a coarser column."
+        )
+    colours = assign_colours([str(name) for name in values.cat.categories], known | stored_colours(adata, column))
+    return Categories(column, present.cat.codes.to_numpy(), names, [colours[name] for name in names])
+
+
+def _is_numeric(column: pd.Series) -> bool:
+    return pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
+
+
+def _read_genes(adata: AnnData, names: list[str], layer: str | None, gene_symbols: str | None) -> dict[str, np.ndarray]:
+    if not names:
+        return {}
+    genes = list(gene_names(adata, gene_symbols))
+    if unknown := [name for name in names if name not in genes]:
+        raise KeyError(
+            f"`color` has names that are neither genes nor columns of `obs`: "
+            f"{with_near_matches(unknown, [*map(str, adata.obs), *genes])}. For symbols in `var`, pass `gene_symbols`."
+        )
+    read = partial(dense_columns, columns=locate(adata, names, "color", gene_symbols))
+    values = np.vstack([block for _, block in read_matrix(adata, layer).map_blocks(read, "reading")])
+    return dict(zip(dict.fromkeys(names), values.T, strict=True))
