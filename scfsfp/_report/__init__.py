@@ -1,0 +1,5 @@
+"""The HTML report."""
+
+from ._report import report
+
+__all__ = ["report"]

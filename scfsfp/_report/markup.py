@@ -1,0 +1,87 @@
+"""HTML in which all text is escaped, unless it was made here."""
+
+from __future__ import annotations
+
+import io
+from base64 import b64encode
+from collections.abc import Callable, Iterable, Mapping
+from html import escape
+from importlib.resources import files
+
+import numpy as np
+import pandas as pd
+from matplotlib import pyplot as plt
+
+#: Images have twice the pixels that they are shown at, for print and for sharp screens.
+DPI, SHOWN_DPI = 220, 110
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+
+
+class Html(str):
+    """Text that is markup already."""
+
+
+def tag(name: str, *content: str, css: str = "") -> Html:
+    return Html(f"<{name}{f' class={css}' * bool(css)}>{join(content)}</{name}>")
+
+
+def join(parts: Iterable[str]) -> Html:
+    return Html("".join(part if isinstance(part, Html) else escape(part) for part in parts))
+
+
+def terms(meanings: Mapping[str, str]) -> Html:
+    return tag("dl", *(join([tag("dt", term), tag("dd", meaning)]) for term, meaning in meanings.items()))
+
+
+def table(frame: pd.DataFrame, marked: Iterable[bool] | None = None) -> Html:
+    """The columns, without the index. Numbers are set to the right, with one decimal unless they are whole."""
+    kinds = [dtype.kind for dtype in frame.dtypes]
+    styles = ["number" if kind in "iuf" else "" for kind in kinds]
+    head = tag("tr", *(tag("th", str(name), css=css) for name, css in zip(frame, styles, strict=True)))
+    rows = [
+        tag(
+            "tr",
+            *(tag("td", _cell(value, kind), css=css) for value, kind, css in zip(row, kinds, styles, strict=True)),
+            css="marked" * bool(mark),
+        )
+        for row, mark in zip(frame.itertuples(index=False), [0] * len(frame) if marked is None else marked, strict=True)
+    ]
+    return tag("div", tag("table", tag("thead", head), tag("tbody", *rows)), css="wide")
+
+
+def figure(draw: Callable[[], object], caption: str) -> Html:
+    """The figure that `draw` opens, as an image inside the page."""
+    image = io.BytesIO()
+    # The user's style, which may be dark or cropped, should not reach a page that others read.
+    with plt.ioff(), plt.style.context("default"):
+        draw()
+        drawn = plt.gcf()
+        try:
+            drawn.savefig(image, format="png", dpi=DPI)
+        finally:
+            plt.close(drawn)
+    source, width = b64encode(image.getvalue()).decode(), round(drawn.get_figwidth() * SHOWN_DPI)
+    picture = Html(f'<img alt="{escape(caption)}" width="{width}" src="data:image/png;base64,{source}">')
+    return tag("figure", picture, tag("figcaption", caption))
+
+
+def page(title: str, sections: Mapping[str, list[Html]]) -> str:
+    anchors = {name: name.lower().replace(" ", "-") for name in sections}
+    links = (Html(f'<a href="#{anchor}">{escape(name)}</a> ') for name, anchor in anchors.items())
+    body = (
+        f'<section id="{anchors[name]}">{tag("h2", name)}\n{join(parts)}</section>\n'
+        for name, parts in sections.items()
+    )
+    return (
+        '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n{tag("title", title)}\n'
+        f"<style>\n{files(__package__).joinpath('style.css').read_text(encoding='utf-8')}</style>\n</head>\n<body>\n"
+        f"{tag('h1', title)}\n{tag('nav', *links)}\n{''.join(body)}</body>\n</html>\n"
+    )
+
+
+def _cell(value: object, kind: str) -> str:
+    if kind == "f":
+        return "" if np.isnan(value) else f"{value:z,.1f}"  # type: ignore[call-overload]
+    return f"{value:,}" if kind in "iu" else value if isinstance(value, str) else str(value)
