@@ -1,0 +1,47 @@
+"""The library's errors and warnings, as lines for a terminal."""
+
+from __future__ import annotations
+
+import re
+import sys
+import warnings
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+#: What the library raises, with a cause and a fix, for input that it cannot use.
+EXPLAINED = (ValueError, KeyError, TypeError, OSError, ImportError, MemoryError, FloatingPointError)
+_KEYWORD = re.compile(r"`(\w+)`|\b(\w+)=(?=['\d])")
+
+
+def describe(error: Exception, args: Namespace) -> str:
+    if not isinstance(error, EXPLAINED):
+        return f"{type(error).__name__}: {error}. Run again with --traceback to see where."
+    text = error.args[0] if isinstance(error, KeyError) and error.args else error  # which would be quoted
+    return _with_flags(str(text) or type(error).__name__, args)
+
+
+@contextmanager
+def plain_warnings(args: Namespace) -> Iterator[None]:
+    """Print each warning once, without its file and line."""
+    seen = set()
+
+    def show(message: Warning | str, *_: object) -> None:
+        if (text := _with_flags(str(message), args)) not in seen:
+            seen.add(text)
+            print(f"scfsfp: warning: {text}", file=sys.stderr)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", UserWarning)
+        warnings.showwarning = show  # type: ignore[assignment]
+        yield
+
+
+def _with_flags(text: str, args: Namespace) -> str:
+    """Name the flag where the library names its keyword."""
+
+    def flag(found: re.Match[str]) -> str:
+        name = found[1] or found[2]
+        return f"--{name.replace('_', '-')}{' ' * bool(found[2])}" if name in args else found[0]
+
+    return _KEYWORD.sub(flag, text).replace("`adata.raw.to_adata()`", "--use-raw")

@@ -1,0 +1,71 @@
+"""The files that a command writes, which are checked before its work begins."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .._core.atomic import replacing
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+
+def check_paths(inputs: Iterable[Path | None], outputs: Mapping[str, Path | None]) -> None:
+    """Refuse a missing input, and an output that could not be written or would destroy something."""
+    sources = [path for path in inputs if path is not None]
+    wanted = {flag: path for flag, path in outputs.items() if path is not None}
+    for source in sources:
+        if not source.exists():
+            raise FileNotFoundError(f"{source} does not exist. Check the path.")
+    if not wanted:
+        raise ValueError(f"There is nothing to write. Give at least one of {', '.join(outputs)}.")
+    taken: dict[Path, str] = {}
+    for flag, path in wanted.items():
+        if (other := taken.setdefault(path.resolve(), flag)) != flag:
+            raise ValueError(f"{other} and {flag} are both {path}. Give each a file of its own.")
+        places = [place for place in (path, *(path.parent.resolve() / path.name).parents) if place.exists()]
+        if harmed := [source for source in sources if any(map(source.samefile, places))]:
+            raise ValueError(f"{flag} {path} would change the input {harmed[0]}. Write it somewhere else.")
+        _check_writable(flag, path)
+
+
+def _check_writable(flag: str, path: Path) -> None:
+    if path.exists() and not path.is_file():
+        raise ValueError(f"{flag} {path} is a folder or a device. Give the name of a file.")
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+        raise ValueError(f"{flag} cannot write the workbook {path}. Tables are .csv, which every spreadsheet opens.")
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"Cannot write {path}: there is no folder {path.parent}. Create it first.")
+    try:
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise OSError(f"Cannot write {path}: {error.strerror}. Choose another folder.") from error
+
+
+def write_cells(adata: AnnData, key: str, path: Path, *, labelled: bool) -> None:
+    """Each cell's place on the map and, if it was given one, its label."""
+    import pandas as pd
+
+    from .._adata.results import read_map
+    from .._core.spreadsheet import write_table
+
+    table = {"cell": adata.obs_names}
+    table |= {f"map_{number}": values for number, values in enumerate(read_map(adata, key)[1].T, 1)}
+    if labelled:
+        table |= {name: adata.obs[f"{key}_{name}"].array for name in ("label", "confidence", "novelty", "unknown")}
+    write_table(pd.DataFrame(table), path)
+
+
+def write_h5ad(adata: AnnData, path: Path) -> None:
+    from anndata import io
+
+    # The method of that name would move a backed object to the new file.
+    with replacing(path) as scratch:
+        io.write_h5ad(scratch, adata)
+
+
+def announce(path: Path) -> None:
+    print(f"wrote {path}", flush=True)

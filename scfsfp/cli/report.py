@@ -1,0 +1,69 @@
+"""Score a panel on held-out cells, and write the page for the person who signs the order."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from pathlib import Path
+
+import scfsfp
+
+from .inputs import format_of, open_stored
+from .outputs import announce, check_paths
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("result", type=Path, metavar="RESULT", help="an h5ad or zarr with a result, as `select --h5ad` writes")
+    add("-o", "--out", type=Path, required=True, metavar="FILE", help="the HTML page")
+    add("--key", help="which result, if there are several")
+    add("--title", default="Gene panel report", help="the page's heading")
+    add("--goal", type=_percentage, metavar="PERCENT", help="the macro-F1 for which to find the smallest panel")
+    add("--min-recall", type=_percentage, default=70, metavar="PERCENT", help="a type below is at risk (default: 70)")
+    add("--max-gib", type=float, default=8, metavar="N", help="the most data to load (default: 8)")
+    add = parser.add_argument_group("scoring").add_argument
+    add("--labels-key", metavar="COLUMN", help="the column of `obs` with cell types (default: that of the fit)")
+    add("--batch-key", metavar="COLUMN", help="hold out whole donors or samples of this column")
+    add("--compare", type=Path, action="append", default=[], metavar="FILE", help="a gene list to score as well")
+    add("--gene-symbols", metavar="COLUMN", help="the column of `var` that such lists refer to")
+    add("--n-repeats", type=int, default=1, metavar="N", help="the number of splits (default: 1)")
+    add("--sizes", type=int, nargs="+", metavar="N", help="the numbers of genes on the size curve")
+    add("--in-sample", action="store_true", help="do not choose the panel again: faster, but the scores flatter it")
+    add("--no-maps", action="store_true", help="do not score a map for each panel, which halves the time")
+    add("--device", default="auto", help="cpu, cuda or mps (default: the fastest there is)")
+    add("--seed", type=int, default=0, metavar="N", help="default: 0")
+
+
+def run(args: Namespace) -> None:
+    check_paths([args.result, *args.compare], {"--out": args.out})
+    if format_of(args.result) not in ("h5ad", "zarr"):
+        raise ValueError(f"{args.result} is no h5ad or zarr, so it has no result. `scfsfp select --h5ad` writes one.")
+    lists = {path.name: scfsfp.io.read_genes(path) for path in args.compare}
+    if len(lists) < len(args.compare):
+        raise ValueError("The files of --compare give their names to their rows. Give each a different name.")
+
+    from .._adata.results import read_result
+
+    with open_stored(args.result, args.max_gib) as adata:
+        key = read_result(adata, args.key).key
+        card = scfsfp.tl.evaluate(
+            adata,
+            key=key,
+            labels_key=args.labels_key,
+            genes=lists,
+            batch_key=args.batch_key,
+            reselect=not args.in_sample,
+            n_repeats=args.n_repeats,
+            sizes=args.sizes,
+            maps=not args.no_maps,
+            gene_symbols=args.gene_symbols,
+            device=args.device,
+            rng=args.seed,
+        )
+        scfsfp.report(adata, args.out, key=key, card=card, goal=args.goal, min_recall=args.min_recall, title=args.title)
+    announce(args.out)
+
+
+def _percentage(text: str) -> float:
+    if not text.replace(".", "", 1).isdecimal() or not 1 < float(text) <= 100:
+        raise ArgumentTypeError(f"{text!r} is no percentage, such as 80")
+    return float(text)

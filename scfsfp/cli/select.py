@@ -1,0 +1,90 @@
+"""Choose a gene panel, and learn its map."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import scfsfp
+
+from . import design
+from .inputs import FORMATS, add_reading, open_cells
+from .outputs import announce, check_paths, write_cells, write_h5ad
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+OUTPUTS = {
+    "panel": "the panel and the reasons for each gene, as CSV",
+    "xenium": "the gene list for Xenium's panel designer",
+    "model": "the model that `scfsfp project` takes, as safetensors",
+    "coordinates": "each cell's place on the map, as CSV",
+    "h5ad": "a copy of the data with the result, which `scfsfp report` takes",
+    "report": "the HTML report, whose scores take a second fit",
+}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help=FORMATS)
+    group = parser.add_argument_group("outputs, at least one")
+    for name, content in OUTPUTS.items():
+        group.add_argument(f"--{name}", type=Path, metavar="FILE", help=content)
+    add_reading(parser, annotations=True)
+    design.add_panel(parser)
+    design.add_constraints(parser)
+    design.add_training(parser)
+
+
+def run(args: Namespace) -> None:
+    sources = [*args.inputs, args.annotations, args.include_from, args.exclude_from, args.probeable]
+    check_paths(sources, {f"--{name}": getattr(args, name) for name in OUTPUTS})
+    include, exclude = design.genes(args.include, args.include_from), design.genes(args.exclude, args.exclude_from)
+    constraints, priorities = design.constraints(args), design.priorities(args)
+    key = args.key_added or args.method
+    with open_cells(args.inputs, args) as adata:
+        {"udrn": scfsfp.tl.udrn, "iclfs": scfsfp.tl.iclfs}[args.method](
+            adata,
+            args.n_top_genes,
+            labels_key=args.labels_key or ("cell_type" if args.annotations else None),
+            layer=args.layer,
+            values=args.values,
+            mask_var=args.mask_var,
+            neighbors_key=args.neighbors_key,
+            use_rep=args.use_rep,
+            include=include,
+            exclude=exclude,
+            gene_symbols=args.gene_symbols,
+            batch_key=args.batch_key,
+            constraints=constraints,
+            priorities=priorities,
+            n_components=args.n_components,
+            recipe=args.recipe,
+            max_steps=args.max_steps,
+            batch_size=args.batch_size,
+            options=dict(args.option),
+            device=args.device,
+            rng=args.seed,
+            key_added=key,
+        )
+        _write(adata, key, args)
+
+
+def _write(adata: AnnData, key: str, args: Namespace) -> None:
+    # The small files come first, so that a full disk or a failed report does not cost the fit.
+    writers = {
+        args.panel: lambda path: scfsfp.io.write_panel(adata, path, key=key),
+        args.model: lambda path: scfsfp.io.write_model(adata, path, key=key),
+        args.xenium: lambda path: scfsfp.io.write_panel(
+            adata, path, key=key, format="xenium", probeable=args.probeable
+        ),
+        args.coordinates: lambda path: write_cells(adata, key, path, labelled=False),
+        args.h5ad: lambda path: write_h5ad(adata, path),
+        args.report: lambda path: scfsfp.report(
+            adata, path, key=key, card=scfsfp.tl.evaluate(adata, key=key, device=args.device, rng=args.seed)
+        ),
+    }
+    for path, write in writers.items():
+        if path is not None:
+            write(path)
+            announce(path)
