@@ -43,6 +43,10 @@ def listed_genes(genes: Genes) -> list[str]:
     """A list of names from one name, several, or a `Path` to a file of them. Each is kept once."""
     if isinstance(genes, os.PathLike):
         return read_genes(genes)
+    if isinstance(genes, set | frozenset):  # whose order changes from one run of Python to the next
+        return sorted(map(str, genes))
+    if isinstance(genes, pd.DataFrame) or not isinstance(genes, Iterable):
+        raise TypeError(f"Genes must be given as a list of names, such as a table's index, not {type(genes).__name__}.")
     return list(dict.fromkeys(map(str, [genes] if isinstance(genes, str) else genes)))
 
 
@@ -53,6 +57,8 @@ def locate(adata: AnnData, genes: Genes | None, argument: str, gene_symbols: str
     if unknown := [name for name in wanted if name not in known]:
         holders = [source for source, held in _name_columns(adata).items() if unknown[0] in held]
         hint = f" They are in {holders[0]}: see `gene_symbols`." if holders else ""
+        if isinstance(genes, str) and genes.lower().endswith((".csv", ".tsv", ".txt", ".xlsx")):
+            hint = f" To read a file, pass `scfsfp.io.read_genes({genes!r})`."
         raise ValueError(
             f"`{argument}` has genes that are not in {where}: {names.with_near_matches(unknown, known)}.{hint}"
         )
@@ -103,8 +109,9 @@ def _name_columns(adata: AnnData) -> dict[str, np.ndarray]:
     """`var_names`, and the text columns whose values mostly differ from gene to gene."""
     found = {"`var_names`": gene_names(adata)}
     for key, values in adata.var.select_dtypes(exclude=["number", "bool"]).items():
-        if values.nunique() > values.count() / 2:
-            found[f"`var[{key!r}]`"] = as_text(values)
+        text = as_text(values)
+        if len(set(text) - {""}) > np.count_nonzero(text != "") / 2:
+            found[f"`var[{key!r}]`"] = text
     return found
 
 

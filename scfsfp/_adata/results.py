@@ -11,6 +11,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._core import log
+from .._core.values import Values
 from .genes import align, as_text, gene_names
 from .slots import check_anndata
 
@@ -35,6 +36,12 @@ class Result:
     def spellings(self) -> list[np.ndarray]:
         """The names, symbols and Ensembl ids of the panel's genes, best first."""
         return [as_text(self.model[kind]) for kind in ("genes", "symbols", "ensembl_ids")]
+
+    @property
+    def values(self) -> Values:
+        """How to read the fit's matrix again. What can be told is told anew: it may have been normalised since."""
+        stated = self.params["values_stated"] and not self.params["raw_counts"]
+        return self.params["values"] if stated or self.params["values"] == "other" else "auto"
 
 
 def result_keys(adata: AnnData) -> list[str]:
@@ -94,8 +101,13 @@ def check_writable(adata: AnnData, key: str, *, copy: bool) -> None:
         raise ValueError(f"`key_added` must be a name without '/', which h5ad cannot store, not {key!r}.")
     if key in adata.uns and key not in result_keys(adata):
         raise ValueError(f"uns[{key!r}] holds something that is not a result of scfsfp. Pass another `key_added`.")
-    if copy and adata.isbacked:
-        raise ValueError("A backed AnnData cannot be copied. Pass copy=False: its file is not changed.")
+    if copy and (adata.isbacked or _holds_a_matrix_on_disk(adata)):
+        raise ValueError("An AnnData whose matrix is on disk cannot be copied. Pass copy=False: no file is changed.")
+
+
+def _holds_a_matrix_on_disk(adata: AnnData) -> bool:
+    """Zarr arrays and sparse data sets have no `copy`. A view reads its part of them into memory."""
+    return not adata.is_view and not all(x is None or hasattr(x, "copy") for x in (adata.X, *adata.layers.values()))
 
 
 def writable(adata: AnnData, *, copy: bool) -> AnnData:

@@ -11,7 +11,7 @@ from anndata import AnnData
 from .._core import log
 from .._core.names import fold
 from .._core.options import whole_number
-from .._core.tables import read_probe_list
+from .._core.tables import read_probes_for
 from ..panel.constraints import Constraints
 from ..panel.families import in_families
 from ..panel.rules import Rules
@@ -64,6 +64,8 @@ def _mask(adata: AnnData, mask_var: Any) -> np.ndarray:
 
 
 def _probeable(adata: AnnData, probeable: Any, gene_symbols: str | None) -> np.ndarray:
-    names = read_probe_list(probeable).to_numpy().ravel() if isinstance(probeable, str | os.PathLike) else probeable
-    known = {fold(str(name)) for name in names} - {""}
-    return np.any([[fold(name) in known for name in spelled] for spelled in spellings(adata, gene_symbols)], axis=0)
+    own = spellings(adata, gene_symbols)
+    if isinstance(probeable, str | os.PathLike):
+        probeable = read_probes_for(probeable, filter(None, np.concatenate(own))).to_numpy().ravel()
+    known = {fold(str(name)) for name in probeable} - {""}
+    return np.any([[fold(name) in known for name in spelled] for spelled in own], axis=0)

@@ -27,11 +27,10 @@ class Labels:
         continuous = pd.api.types.is_float_dtype(column) and (present != present.round()).any()
         categorical = column.astype("category").cat.remove_unused_categories()
         n_classes = len(categorical.cat.categories)
-        # Values that hardly repeat are a measurement, such as a cell's total counts, or a name.
-        if continuous or n_classes > MAX_CLASSES or (n_classes > 20 and n_classes > len(present) / 2):
+        if continuous or n_classes > MAX_CLASSES or (n_classes > 20 and _hardly_repeat(present)):
             raise ValueError(
                 f"{name} looks continuous, with {n_classes} distinct values in {len(present)} cells. "
-                "Pass a column of classes, or bin this one with `pd.cut`."
+                "Pass a column of classes, as text or categories, or bin this one with `pd.cut`."
             )
         if not n_classes:
             raise ValueError(f"{name} has only missing values. Pass another column, or none.")
@@ -52,3 +51,9 @@ class Labels:
 
     def __getitem__(self, rows: np.ndarray) -> Labels:
         return Labels(self.codes[rows], self.classes)
+
+
+def _hardly_repeat(values: pd.Series) -> bool:
+    """Names are mostly unique. A whole-numbered measurement, such as total counts, has tails of rare values."""
+    sizes = values.value_counts().loc[lambda size: size > 0]
+    return len(sizes) > len(values) / 2 or (pd.api.types.is_numeric_dtype(values) and (sizes < 5).mean() > 0.25)

@@ -39,6 +39,12 @@ class Matrix:
         self.gene_names = range(self.shape[1]) if gene_names is None else gene_names
         self.block_rows = int(np.clip(BLOCK_VALUES // max(self.shape[1], 1), 1, MAX_BLOCK_ROWS))
         self.is_dask = hasattr(x, "to_delayed")
+        if self.is_dask and isinstance(x._meta, np.ndarray):
+            require_memory(
+                2 * max(x.chunks[0]) * self.shape[1] * x.dtype.itemsize,
+                f"Reading dask chunks of {max(x.chunks[0]):,} cells",
+                f"Make them shorter, for example with `X.rechunk(({self.block_rows}, -1))`.",
+            )
 
     def head(self, n_rows: int, columns: np.ndarray | slice = slice(None)) -> sparse.csr_array:
         """The first cells that have any value in `columns`: about `n_rows` of them, or all that there are."""
@@ -46,7 +52,10 @@ class Matrix:
         start, step = 0, min(n_rows, self.block_rows)
         while start < self.shape[0] and sum(part.shape[0] for part in parts) < n_rows / 2:
             rows = self.x[start : min(start + step, self.shape[0])]
-            part = to_csr(_as_block(rows.compute() if self.is_dask else rows)[:, columns])
+            with np.errstate(over="ignore"):
+                part = to_csr(_as_block(rows.compute() if self.is_dask else rows)[:, columns])
+            part.data[~np.isfinite(part.data)] = 0  # a full pass names such a value
+            part.eliminate_zeros()
             parts.append(part[np.flatnonzero(np.diff(part.indptr))])
             start, step = start + step, self.block_rows
         return sparse.vstack(parts, format="csr")
@@ -66,7 +75,7 @@ class Matrix:
             ) from None
 
     def _here(self, function: Callable[..., T], per_row: Sequence[np.ndarray]) -> Iterator[tuple[slice, T]]:
-        blocks = _slices(self.shape[0], self.block_rows)
+        blocks = _slices(self.shape[0], self.block_rows) or [slice(0, 0)]
         with ThreadPoolExecutor(1) as reader:  # the next block is read while this one is worked on
             coming = reader.submit(self.x.__getitem__, blocks[0])
             for rows, following in zip(blocks, [*blocks[1:], None], strict=True):
@@ -92,17 +101,17 @@ class NotFiniteError(ValueError):
     """Holds a row and a column, which `Matrix.map_blocks` turns into names."""
 
 
-def check_finite(block: Block, columns: np.ndarray | None = None) -> float:
-    """The block's lowest value. `columns` says which of the matrix's genes the block holds."""
+def check_finite(block: Block, columns: np.ndarray | None = None) -> tuple[float, float]:
+    """The range of the block's values, and of 0. `columns` says which of the matrix's genes the block holds."""
     values = block if isinstance(block, np.ndarray) else block.data
-    lowest, highest, limit = values.min(initial=0), values.max(initial=0), np.finfo(np.float32).max
+    lowest, highest, limit = values.min(initial=0), values.max(initial=0), float(np.finfo(np.float32).max)
     if not (-limit <= float(lowest) and float(highest) <= limit):
         entries = sparse.coo_array(block)
         first = np.argmin(np.abs(entries.data) <= limit)
         raise NotFiniteError(
             int(entries.row[first]), int(entries.col[first] if columns is None else columns[entries.col[first]])
         )
-    return float(lowest)
+    return float(lowest), float(highest)
 
 
 def to_csr(block: Block) -> sparse.csr_array:
@@ -119,6 +128,18 @@ def to_csr(block: Block) -> sparse.csr_array:
     return csr
 
 
+def count_empty(block: Block) -> int:
+    """The number of rows that are all zero."""
+    if isinstance(block, np.ndarray):
+        return int(np.count_nonzero(~block.any(axis=1)))
+    return int(np.count_nonzero(np.diff((block if block.data.all() else to_csr(block)).indptr) == 0))
+
+
+def warn_of_empty(n_empty: int, n_cells: int) -> None:
+    if n_empty:
+        log.warn(f"{n_empty:,} of {n_cells:,} cells are all zero. They all get the same place on the map.")
+
+
 def dense_columns(block: Block, columns: np.ndarray) -> np.ndarray:
     """A few of the block's genes, checked for NaN."""
     values = block[:, columns]
@@ -128,7 +149,8 @@ def dense_columns(block: Block, columns: np.ndarray) -> np.ndarray:
 
 
 def _as_block(rows: Any) -> Block:
-    return sparse.csr_array(rows) if sparse.issparse(rows) else np.asarray(rows)
+    block = sparse.csr_array(rows) if sparse.issparse(rows) else np.asarray(rows)
+    return block.astype(np.float32) if block.dtype == np.float16 else block  # which sparse matrices cannot hold
 
 
 def _slices(n: int, step: int) -> list[slice]:

@@ -33,7 +33,7 @@ def write_arrays(path: str | os.PathLike[str], key: str, model: Mapping[str, Any
 
 def read_arrays(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any]]:
     """The result's key and its model."""
-    if not Path(path).is_file():
+    if not (path := Path(path).expanduser()).is_file():
         raise FileNotFoundError(f"There is no model file {path}. `scfsfp.io.write_model` writes one.")
     try:
         with safe_open(path, "numpy") as file:
@@ -48,7 +48,7 @@ def read_arrays(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any]]:
         problem = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ValueError(
             f"{path} is cut short, damaged, or no model of scfsfp ({problem}). "
-            "Copy it again, or write it again with `scfsfp.io.write_model`."
+            "Copy it again, or write it again with `scfsfp.io.write_model`. An h5ad file must be read with `sc.read`."
         ) from error
     raise ValueError(f"{path} has model format {version}, from a newer scfsfp. Upgrade scfsfp to read it.")
 

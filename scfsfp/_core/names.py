@@ -45,7 +45,7 @@ def match(wanted: Sequence[Sequence[str]], offered: Mapping[str, Sequence[str]])
                 places[form(name)].append(place)
             for spellings in wanted:
                 uses, taken = Counter(map(form, spellings)), set(positions.tolist())
-                for gene in np.flatnonzero(positions < 0):
+                for gene in np.flatnonzero(positions < 0).tolist():
                     name = form(spellings[gene])
                     found = [place for place in places.get(name, ()) if name and place not in taken]
                     if len(found) == 1 and uses[name] == 1 and (len(places[name]) == 1 or manner):

@@ -21,6 +21,8 @@ def resolve(recipes: Mapping[str, S], recipe: str, options: Mapping[str, Any] | 
     """The recipe's settings, overridden by `options` and by the keywords that are not `None`."""
     if recipe not in recipes:
         raise ValueError(f"`recipe` must be one of {listed(recipes)}, not {recipe!r}.")
+    if not isinstance(options, Mapping | None):
+        raise TypeError(f"`options` must be a dict, such as {{'max_cells': 5000}}, not {options!r}.")
     settings: Any = recipes[recipe]
     types = {field.name: str(field.type) for field in fields(settings)}
     changes = {**(options or {}), **{name: value for name, value in keywords.items() if value is not None}}
@@ -49,7 +51,10 @@ def as_seed(rng: Seed, random_state: Seed = None) -> int:
         return int(seed.randint(2**31))
     if isinstance(seed, int | np.integer) and 0 <= seed < 2**63:
         return int(seed)
-    return int(np.random.default_rng(seed).integers(2**63))
+    try:
+        return int(np.random.default_rng(seed).integers(2**63))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"The seed must be a whole number from 0, or a NumPy generator, not {seed!r}.") from error
 
 
 def _checked(name: str, value: Any, annotation: str) -> Any:

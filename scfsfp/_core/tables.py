@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
 import pandas as pd
 
@@ -59,6 +60,14 @@ def read_probe_list(path: StrPath) -> pd.DataFrame:
     warn_of_dates(source, symbols)
     warn_of_escapes(source, symbols)
     return pd.DataFrame(list(dict.fromkeys(pairs)), columns=["symbol", "ensembl_id"])
+
+
+def read_probes_for(path: StrPath, names: Iterable[str]) -> pd.DataFrame:
+    """The vendor's rows for the species that `names` fit best: the mouse's Cd4 says nothing of the human CD4."""
+    probes, names = read_probe_list(path), set(names)
+    species = probes["ensembl_id"].str.extract(r"^(ENS[A-Z]*G)\d", expand=False)
+    n_matches = (probes["symbol"].isin(names) | probes["ensembl_id"].isin(names)).groupby(species).sum()
+    return probes[~species.isin(n_matches.index[n_matches < n_matches.max()])]
 
 
 def _pairs(source: object, header: list[str], rows: list[Row]) -> list[tuple[str, str]]:

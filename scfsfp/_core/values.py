@@ -39,12 +39,13 @@ def find_scale(x: sparse.csr_array, values: Values, *, log_base: float | None = 
     whole, largest = bool((x.data == x.data.round()).all()), x.data.max(initial=0)
     if values == "log":
         check_on_scale(0, largest, Scale("log"))
-    if values == "counts" or (values == "auto" and (whole or largest > LARGEST_LOG)):
+    if values == "counts" or (values == "auto" and whole):
         return Scale("counts", raw=whole)
     # On the right scale, a cell's values are whole multiples of its smallest, however it was normalised.
     scales = [Scale("log", math.log(base)) for base in (log_base or math.e, math.e, 2, 10)]
-    scales += [Scale("counts")] * (values == "auto")
-    shares = [_whole_share(_multiples(_first_filled(x), scale), 1e-3) for scale in scales]
+    if values == "auto":
+        scales = [Scale("counts")] if largest > LARGEST_LOG else [*scales, Scale("counts")]
+    shares = [_whole_share(_first_filled(x), scale, 1e-3) for scale in scales]
     if max(shares) > 0.2:
         return scales[int(np.argmax(shares))]
     return Scale("other") if scaled and values == "auto" else scales[0]
@@ -77,7 +78,7 @@ def to_counts(x: sparse.csr_array, scale: Scale) -> sparse.csr_array:
 
 def recoverable(x: sparse.csr_array, scale: Scale) -> bool:
     """Whether the raw counts can be read off, because each cell's smallest value was one count."""
-    return _whole_share(_multiples(_first_filled(x), scale), 0.05) > 0.9
+    return _whole_share(_first_filled(x), scale, 0.05) > 0.9
 
 
 def _first_filled(x: sparse.csr_array) -> sparse.csr_array:
@@ -92,6 +93,9 @@ def _multiples(x: sparse.csr_array, scale: Scale) -> np.ndarray:
     return linear / np.repeat(np.minimum.reduceat(linear, x.indptr[:-1][sizes > 0]), sizes[sizes > 0])
 
 
-def _whole_share(multiples: np.ndarray, tolerance: float) -> float:
-    telling = multiples[(multiples > 1.01) & (multiples < 10)]
-    return float(np.mean(np.abs(telling - telling.round()) < tolerance)) if len(telling) else 0.0
+def _whole_share(x: sparse.csr_array, scale: Scale, tolerance: float) -> float:
+    """The share of small multiples that are whole. One value alone may be so by chance, and does not count."""
+    multiples = _multiples(x, scale)
+    telling = (multiples > 1.01) & (multiples < 10)
+    whole = telling & (np.abs(multiples - multiples.round()) < tolerance)
+    return float(whole.sum() / telling.sum()) if len(np.unique(x.data[whole])) > 1 else 0.0

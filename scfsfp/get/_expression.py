@@ -14,8 +14,8 @@ from .._adata.expression import read_matrix, read_scale
 from .._adata.genes import as_text
 from .._adata.results import Result, panel_columns, read_result
 from .._core.clusters import balanced_sample
-from .._core.matrix import Block, dense_columns, to_csr
-from .._core.values import Scale, recoverable, to_counts
+from .._core.matrix import Block, check_finite, dense_columns, to_csr
+from .._core.values import Scale, check_on_scale, recoverable, to_counts
 from ..methods.reasons import expression_by_group
 
 MAX_CELLS = 200_000
@@ -74,7 +74,7 @@ def panel_values(adata: AnnData, result: Result, rows: np.ndarray) -> np.ndarray
     layer, of_counts = result.params.get("layer"), bool(result.model["total"])
     matrix, columns = read_matrix(adata, layer), panel_columns(adata, result)
     head = matrix.head(256)
-    scale = read_scale(adata, layer, "auto" if of_counts else "other", head)
+    scale = read_scale(adata, layer, result.values, head)
     if of_counts and scale.kind == "other":
         raise ValueError("The expression was scaled after the fit. Pass an object with the counts or log values.")
     wanted = np.zeros(adata.n_obs, bool)
@@ -84,10 +84,8 @@ def panel_values(adata: AnnData, result: Result, rows: np.ndarray) -> np.ndarray
 
 
 def _block_values(columns: np.ndarray, scale: Scale, recover: bool, block: Block, wanted: np.ndarray) -> np.ndarray:
+    check_on_scale(*check_finite(block), scale)
     block = block[np.flatnonzero(wanted)]
-    x = (
-        dense_columns(to_counts(to_csr(block), scale), columns)
-        if recover
-        else scale.linear(dense_columns(block, columns))
-    )
-    return x.astype(np.float32)
+    if recover:
+        return to_counts(to_csr(block), scale)[:, columns].toarray()
+    return scale.linear(dense_columns(block, columns)).astype(np.float32)

@@ -18,7 +18,7 @@ from ._expression import panel_values
 def read_reference(adata: AnnData, key: str | None, labels_key: str | None) -> tuple[str, Reference]:
     """The result's key and its model, which learns to transfer `labels_key` if the fit did not have those labels."""
     result = read_result(adata, key)
-    model = Reference.from_arrays(result.model)
+    model = Reference.from_arrays(result.model, f"uns[{result.key!r}]")
     if labels_key is None or (labels_key == model.labels_key and labels_key not in adata.obs):
         return result.key, model
     labels, rng = read_labels(adata, labels_key), np.random.default_rng(0)

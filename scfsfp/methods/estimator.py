@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._core.device import choose_device
 from .._core.matrix import Matrix
 from .._core.options import Seed, as_seed, positive_integer
-from .._core.values import Values, find_scale
+from .._core.values import Values, check_values, find_scale
 from ..panel.rules import Rules
 from .pose import pose
 from .problem import Problem, Selection
@@ -45,8 +45,11 @@ class Selector(SelectorMixin, BaseEstimator):
         self.device = device
         self.random_state = random_state
 
+    def _validated(self, X: Any) -> Any:
+        check_values(self.values)
+        return validate_data(self, X, accept_sparse="csr", ensure_min_samples=MIN_CELLS)
+
     def _pose(self, X: Any, labels: np.ndarray | None, settings: StructureSettings) -> Problem:
-        X = validate_data(self, X, accept_sparse="csr", ensure_min_samples=MIN_CELLS)
         size = positive_integer("n_features", self.n_features)
         if size > X.shape[1]:
             raise ValueError(f"n_features={size}, but X has only {X.shape[1]} feature(s). Ask for fewer.")

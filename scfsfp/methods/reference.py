@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._core.matrix import Block, Matrix, dense_columns
+from .._core.matrix import Block, Matrix, count_empty, dense_columns, warn_of_empty
 from .._core.memory import require_memory
 from .._core.values import Scale, check_on_scale
 from .annotator import UNKNOWN_QUANTILE, Annotator
@@ -30,16 +31,23 @@ class Reference:
     labels_key: str = ""
 
     def place(
-        self, matrix: Matrix, columns: np.ndarray, scale: Scale, *, label: bool
+        self, matrix: Matrix, columns: np.ndarray, scale: Scale, *, new_cells: bool
     ) -> tuple[np.ndarray, np.ndarray, pd.DataFrame | None]:
-        """Every cell's latent embedding, coordinates and label. `columns` is -1 for a gene to impute."""
-        annotator = self.annotator if label else None
+        """Every cell's latent embedding and coordinates. `columns` is -1 for a gene to impute.
+
+        Cells that are not those of the fit are also labelled, and the empty ones are counted in a warning.
+        """
+        annotator, n_empty = self.annotator if new_cells else None, 0
         widths = [len(layers[-1][1]) for layers in (self.map.backbone, self.map.projector)]
         check_map_fits(matrix.shape[0], sum(widths))
         outputs = [np.empty((matrix.shape[0], width), np.float32) for width in [*widths, 3 * bool(annotator)]]
-        for rows, parts in matrix.map_blocks(partial(self._place_block, columns, scale, annotator), "mapping"):
+        place_block = partial(self._place_block, columns, scale, annotator)
+        for rows, (parts, block_empty) in matrix.map_blocks(place_block, "mapping"):
+            n_empty += block_empty
             for output, part in zip(outputs, parts, strict=True):
                 output[rows] = part
+        if new_cells:
+            warn_of_empty(n_empty, matrix.shape[0])
         latent, coordinates, calls = outputs
         if annotator is None:
             return latent, coordinates, None
@@ -49,14 +57,14 @@ class Reference:
 
     def _place_block(
         self, columns: np.ndarray, scale: Scale, annotator: Annotator | None, block: Block
-    ) -> tuple[np.ndarray, ...]:
+    ) -> tuple[tuple[np.ndarray, ...], int]:
         present, x = columns >= 0, np.zeros((block.shape[0], len(columns)))
         x[:, present] = dense_columns(block, columns[present])
         check_on_scale(x.min(initial=0), x.max(initial=0), scale)
-        x = scale.linear(x)
+        x, n_empty = scale.linear(x), count_empty(block[np.flatnonzero(~x.any(axis=1))])
         if not present.all():
             x = self.prototypes.impute(x, present)
-        return *self.map(x), np.column_stack(annotator(x, self.prototypes)) if annotator else x[:, :0]
+        return (*self.map(x), np.column_stack(annotator(x, self.prototypes)) if annotator else x[:, :0]), n_empty
 
     def to_arrays(self) -> dict[str, Any]:
         """A flat dict of arrays, numbers and text: the stored form, which `docs/formats.md` describes."""
@@ -70,7 +78,32 @@ class Reference:
         return arrays
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Any]) -> Reference:
+    def from_arrays(cls, arrays: Mapping[str, Any], source: object) -> Reference:
+        """The stored model, if its parts fit together. `source` names it in the error."""
+        try:
+            model = cls._assembled(arrays)
+            model._check_parts()
+        except (KeyError, IndexError, TypeError, ValueError, OverflowError) as error:
+            problem = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise ValueError(
+                f"The model in {source} is damaged ({problem}). Copy it again, or fit it again."
+            ) from error
+        return model
+
+    def _check_parts(self) -> None:
+        n_genes, annotator = len(self.spellings[0]), self.annotator
+        _output_width(self.map.projector, _output_width(self.map.backbone, n_genes))
+        _check_array(self.prototypes.profiles, len(self.prototypes.profiles), n_genes)
+        if any(len(spelled) != n_genes for spelled in self.spellings) or not 0 <= self.map.total < np.inf:
+            raise ValueError("its genes or its total are not valid")
+        if annotator is not None:
+            _check_array(annotator.expected_distance, 3 if self.map.total else 1)
+            _check_array(annotator.surprises, len(annotator.surprises))
+            if not _output_width(annotator.classifier, n_genes) == len(annotator.classes) == len({*annotator.classes}):
+                raise ValueError("its classes do not fit its classifier")
+
+    @classmethod
+    def _assembled(cls, arrays: Mapping[str, Any]) -> Reference:
         total, annotator = float(arrays["total"]), None
         if "classes" in arrays:
             novelty = np.asarray(arrays["expected_distance"]), np.asarray(arrays["surprises"])
@@ -93,6 +126,18 @@ def check_map_fits(n_cells: int, width: int) -> None:
     )
 
 
+def _check_array(array: np.ndarray, *shape: int) -> None:
+    if array.shape != shape or not array.size or array.dtype.kind != "f" or not np.isfinite(array).all():
+        raise ValueError(f"an array of shape {array.shape} should hold finite numbers in shape {shape}")
+
+
+def _output_width(layers: list[Layer], width: int) -> int:
+    for weight, bias in layers:
+        _check_array(weight, width, len(bias))
+        _check_array(bias, width := len(bias))
+    return width
+
+
 def _names(stored: Any) -> np.ndarray:
     return np.array([str(name) for name in stored], dtype=object)
 
@@ -106,5 +151,5 @@ def _flat(name: str, layers: list[Layer]) -> dict[str, np.ndarray]:
 
 
 def _layers(name: str, arrays: Mapping[str, Any]) -> list[Layer]:
-    depths = range(max(1, sum(key.startswith(f"{name}_") for key in arrays) // 2))
+    depths = range(max(1, math.ceil(sum(key.startswith(f"{name}_") for key in arrays) / 2)))
     return [(np.asarray(arrays[f"{name}_{at}_weight"]), np.asarray(arrays[f"{name}_{at}_bias"])) for at in depths]

@@ -12,7 +12,7 @@ from scipy import sparse
 from .._core import log
 from .._core.cells import Cells
 from .._core.clusters import balanced_sample, k_means
-from .._core.matrix import Block, Matrix, check_finite, to_csr
+from .._core.matrix import Block, Matrix, check_finite, count_empty, to_csr, warn_of_empty
 from .._core.memory import require_memory
 from .._core.pca import moments, principal_components
 from .._core.values import Scale, check_on_scale, to_counts
@@ -50,6 +50,8 @@ def draw_sample(
         raise ValueError(
             f"The data has {n} cells and {matrix.shape[1]} genes. At least {MIN_CELLS} cells and 1 gene are needed."
         )
+    if max_cells < MIN_CELLS:
+        raise ValueError(f"`max_cells` must be at least {MIN_CELLS}, not {max_cells}.")
     head = matrix.head(256)
     per_cell = max(head.nnz, 1) / max(head.shape[0], 1)
     require_memory(
@@ -63,9 +65,9 @@ def draw_sample(
     else:
         rows = balanced_sample(labels, max_cells, rng)
 
-    x, lowest, label_means = _read(matrix, rows, labels if with_label_means else None)
+    x, extremes, label_means = _read(matrix, rows, labels if with_label_means else None)
     scale = find_scale(x)
-    check_on_scale(lowest, 0, scale)
+    check_on_scale(*extremes, scale)
     annotations = [None if column is None else column[rows] for column in (labels, batches)]
     cells = (
         Cells(x, None, *annotations) if scale.kind == "other" else Cells.from_counts(to_counts(x, scale), *annotations)
@@ -85,34 +87,32 @@ def draw_sample(
 
 def _read(
     matrix: Matrix, rows: np.ndarray, labels: np.ndarray | None
-) -> tuple[sparse.csr_array, float, np.ndarray | None]:
+) -> tuple[sparse.csr_array, tuple[float, float], np.ndarray | None]:
     wanted = np.zeros(matrix.shape[0], bool)
     wanted[rows] = True
     n_labels = 0 if labels is None else int(labels.max()) + 1
-    parts, lowest, n_empty, sums = [], 0.0, 0, np.zeros((n_labels, matrix.shape[1]))
+    parts, lowest, highest, n_empty, sums = [], 0.0, 0.0, 0, np.zeros((n_labels, matrix.shape[1]))
     blocks = matrix.map_blocks(partial(_scan, n_labels), "reading", wanted, *([] if labels is None else [labels]))
-    for _, (part, block_lowest, block_empty, block_sums) in blocks:
+    for _, (part, (low, high), block_empty, block_sums) in blocks:
         parts.append(part)
-        lowest, n_empty = min(lowest, block_lowest), n_empty + block_empty
+        lowest, highest, n_empty = min(lowest, low), max(highest, high), n_empty + block_empty
         if block_sums is not None:
             sums += block_sums
-    if n_empty and len(wanted) - n_empty >= MIN_CELLS:
-        log.warn(f"{n_empty:,} of {len(wanted):,} cells are all zero. They all get the same place on the map.")
+    if len(wanted) - n_empty >= MIN_CELLS:
+        warn_of_empty(n_empty, len(wanted))
     means = None if labels is None else sums / np.maximum(np.bincount(labels[labels >= 0]), 1)[:, None]
-    return sparse.vstack(parts, format="csr"), lowest, means
+    return sparse.vstack(parts, format="csr"), (lowest, highest), means
 
 
 def _scan(
     n_labels: int, block: Block, wanted: np.ndarray, labels: np.ndarray | None = None
-) -> tuple[sparse.csr_array, float, int, np.ndarray | None]:
-    lowest = check_finite(block)
-    n_empty = int(((abs(block) if lowest < 0 else block).sum(axis=1) == 0).sum())
-    sums = None
+) -> tuple[sparse.csr_array, tuple[float, float], int, np.ndarray | None]:
+    extremes, sums = check_finite(block), None
     if labels is not None:
         rows = np.flatnonzero(labels >= 0)
         sums = sparse.csr_array((np.ones(len(rows)), (labels[rows], rows)), shape=(n_labels, len(labels))) @ block
         sums = sums if isinstance(sums, np.ndarray) else sums.toarray()
-    return to_csr(block if wanted.all() else block[np.flatnonzero(wanted)]), lowest, n_empty, sums
+    return to_csr(block if wanted.all() else block[np.flatnonzero(wanted)]), extremes, count_empty(block), sums
 
 
 def _rough_types(cells: Cells, rng: np.random.Generator) -> np.ndarray:

@@ -45,7 +45,7 @@ class Ledger:
         self.choices += [(panel, gene) for gene in dict.fromkeys(genes)]
 
     def card(self, stored: Mapping[str, Sequence[str]], method: str) -> ReportCard:
-        repeats = _in_order(pd.DataFrame(self.rows).set_index(["labels", "panel", "repeat"]))
+        repeats = _in_order(_indexed(pd.DataFrame(self.rows), ["labels", "panel", "repeat"]))
         means = repeats.groupby(["labels", "panel"], sort=False).mean()
         facts = pd.DataFrame.from_dict(self.facts, orient="index")
         scores = pd.concat([facts.loc[means.index.get_level_values("panel")].set_axis(means.index), means], axis=1)
@@ -74,6 +74,12 @@ class Ledger:
             stability=stability,
             method=method,
         )
+
+
+def _indexed(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """Sorted with each level in order of first appearance: pandas warns at look-ups in an index that is not sorted."""
+    codes, levels = zip(*(pd.factorize(table[name]) for name in names), strict=True)
+    return table.set_axis(pd.MultiIndex(levels, codes, names=names)).iloc[np.lexsort(codes[::-1])]
 
 
 def _in_order(scores: pd.DataFrame) -> pd.DataFrame:

@@ -70,7 +70,7 @@ def embed(
         method="embed",
         recipe=recipe,
         settings=resolve(RECIPES, recipe, options, max_steps=max_steps, batch_size=batch_size),
-        rules=Rules(len(panel), gene_names(adata, gene_symbols), panel),
+        rules=Rules(len(panel), gene_names(adata, gene_symbols), panel, size_name="len(genes)"),
         labels_key=labels_key,
         layer=layer,
         values=values,

@@ -3,30 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from anndata import AnnData
 
-from .._adata.annotations import read_groups, read_labels
-from .._adata.genes import as_text, gene_names
-from .._adata.graph import read_representation
 from .._adata.results import Result, panel_columns, read_ranks
-from .._core.graph import Guide
 from .._core.labels import Labels
-from .._core.options import resolve
+from .._core.log import listed
 from ..methods.baselines import BASELINES
-from ..methods.evidence import Emphasis
-from ..methods.iclfs import settings as iclfs
 from ..methods.model import MapModel
-from ..methods.pose import pose
-from ..methods.problem import Problem
 from ..methods.sampling import Sample
-from ..methods.udrn import settings as udrn
-from ..panel.constraints import Constraints, Priorities
-from ..panel.rules import Rules
+from ._procedure import Procedure
 
 if TYPE_CHECKING:
     import torch
@@ -36,6 +26,7 @@ class Entry(NamedTuple):
     name: str
     #: Best first.
     genes: np.ndarray
+    #: "training cells", "all cells" or "given".
     selected_on: str
     model: MapModel | None = None
     #: The panel and then the other candidates by rank, for a result.
@@ -43,96 +34,65 @@ class Entry(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Procedure:
-    """A call of `udrn` or `iclfs`, or the setting in which a list of genes is scored, to repeat on other cells."""
-
-    rules: Rules
-    labels: Labels | None
-    method: str = "embed"
-    settings: Any = udrn.RECIPES["default"]
-    batches: np.ndarray | None = None
-    positions: np.ndarray | None = None
-    emphasis: Emphasis | None = None
-
-    @classmethod
-    def of(cls, adata: AnnData, result: Result) -> Procedure:
-        params, panel = result.params, panel_columns(adata, result)
-        labels = read_labels(adata, params["labels_key"], "the fit's labels_key") if "labels_key" in params else None
-        batches = (
-            read_groups(adata, params["batch_key"], "the fit's batch_key").codes if "batch_key" in params else None
-        )
-        recipes = iclfs.RECIPES if result.method == "iclfs" else udrn.RECIPES
-        recipe = recipes[params["recipe"]]
-        # A setting that is not stored was None, and one that the recipe no longer has is passed over.
-        options = {
-            name: None for name, field in recipe.__dataclass_fields__.items() if str(field.type).endswith("None")
-        }
-        options |= {name: value for name, value in params["settings"].items() if hasattr(recipe, name)}
-        # The other rules have already shaped the candidates.
-        on_counts = {name: float(limit) for name, limit in params["constraints"].items() if name != "exclude_families"}
-        masks = {} if result.method == "embed" else {"the fit's rules": ~np.isnan(read_ranks(adata, result))}
-        included = panel[np.isin(result.spellings[0], as_text(params.get("include", [])))]
-        wanted = params["priorities"]
-        types = dict(zip(wanted.get("types", []), wanted.get("weights", []), strict=True))
-        return cls(
-            Rules(len(panel), gene_names(adata), included, masks, Constraints(**on_counts)),  # type: ignore[arg-type]
-            labels,
-            result.method,
-            resolve(recipes, params["recipe"], options),  # type: ignore[misc]
-            batches,
-            read_representation(adata, params.get("representation")),
-            Emphasis.of(
-                Priorities(types=types, pairs=list(wanted.get("pairs", []))), labels.classes if labels else None
-            ),
-        )
-
-    def annotate(self, sample: Sample) -> Sample:
-        """The cells with the labels and batches that this procedure may know."""
-        labels = None if self.labels is None else self.labels.codes[sample.rows]
-        batches = None if self.batches is None else self.batches[sample.rows]
-        return replace(sample, cells=replace(sample.cells, labels=labels, batches=batches))
-
-    def pose(self, sample: Sample, rng: np.random.Generator, device: torch.device) -> Problem:
-        """The problem on these cells alone: the stored graph, which knows the held-out cells, is not used."""
-        return pose(
-            self.annotate(sample),
-            self.rules,
-            self.settings,
-            rng,
-            device,
-            classes=self.labels.classes if self.labels else None,
-            guide=Guide(positions=self.positions),
-            emphasis=self.emphasis,
-        )
-
-
-@dataclass(frozen=True)
 class Entrants:
-    #: The first is also the setting for the baselines and for the maps of fixed panels.
-    procedures: Mapping[str, Procedure]
+    #: The baselines, and the maps of fixed panels, are made in this setting.
+    setting: Procedure
+    repeated: Mapping[str, Procedure]
     fixed: list[Entry]
     baselines: list[str]
-    reselect: bool
     maps: bool
+
+    @classmethod
+    def gather(
+        cls,
+        adata: AnnData,
+        results: list[Result],
+        given: Mapping[str, np.ndarray],
+        baselines: list[str],
+        labels: Labels | None,
+        *,
+        reselect: bool,
+        maps: bool,
+    ) -> Entrants:
+        fixed = [_stored(adata, result, reselect=reselect) for result in results]
+        fixed += [Entry(name, genes, "given") for name, genes in given.items()]
+        if not fixed or not all(len(entry.genes) for entry in fixed):
+            raise ValueError("There is an empty panel, or none, to evaluate. Check `key` and `genes`.")
+        procedures = {result.key: Procedure.of(adata, result) for result in results}
+        setting = procedures[results[0].key] if results else Procedure.for_size(adata, len(fixed[0].genes), labels)
+        repeated = {key: procedure for key, procedure in procedures.items() if reselect and procedure.method != "embed"}
+        return cls(setting, repeated, fixed, baselines, maps)
+
+    def __post_init__(self) -> None:
+        if unknown := [name for name in self.baselines if name not in BASELINES]:
+            raise ValueError(f"There is no baseline {listed(unknown)}. Choose from {listed(BASELINES)}.")
+        names = [*self.repeated, *(entry.name for entry in self.fixed), *self.baselines, "n_cells"]
+        if taken := {name for name in names if names.count(name) > 1}:
+            raise ValueError(f"The name {listed(taken)} is taken. Rename the panel, or change `baselines`.")
 
     def choose(self, training: Sample, rng: np.random.Generator, device: torch.device) -> Iterator[Entry]:
         from ..methods.solvers import map_settings, solve
         from ..methods.udrn.fit import learn_map
 
-        first = next(iter(self.procedures.values()))
-        shared = first.pose(training, rng, device)
-        for name, procedure in self.procedures.items():
-            if self.reselect and procedure.method != "embed":
-                problem = shared if procedure is first else procedure.pose(training, rng, device)
-                selection, model = solve(procedure.method, problem, procedure.settings, 2)
-                yield Entry(
-                    name, selection.panel, "training cells", model if self.maps else None, ranked(selection.ranks)
-                )
-        map_of = partial(learn_map, shared, settings=map_settings(first.settings), n_components=2)
+        shared = self.setting.pose(training, rng, device)
+        for name, procedure in self.repeated.items():
+            problem = shared if procedure is self.setting else procedure.pose(training, rng, device)
+            selection, model = solve(procedure.method, problem, procedure.settings, 2)
+            yield Entry(name, selection.panel, "training cells", model if self.maps else None, _ranked(selection.ranks))
+        map_of = partial(learn_map, shared, settings=map_settings(self.setting.settings), n_components=2)
         baselines = (Entry(name, BASELINES[name](shared), "training cells") for name in self.baselines)
         for entry in (*self.fixed, *baselines):
             yield entry._replace(model=map_of(entry.genes)) if self.maps else entry
 
 
-def ranked(ranks: np.ndarray) -> np.ndarray:
+def _stored(adata: AnnData, result: Result, *, reselect: bool) -> Entry:
+    panel = panel_columns(adata, result)
+    if result.method == "embed":
+        return Entry(result.key, panel, "given")
+    if reselect:
+        return Entry(f"{result.key} (stored)", panel, "all cells")
+    return Entry(result.key, panel, "all cells", ranking=_ranked(read_ranks(adata, result)))
+
+
+def _ranked(ranks: np.ndarray) -> np.ndarray:
     return np.argsort(ranks)[: np.isfinite(ranks).sum()]

@@ -27,6 +27,7 @@ from ..methods.reference import Reference, check_map_fits
 from ..methods.sampling import draw_sample
 from ..panel.constraints import Priorities
 from ..panel.rules import Rules
+from ._procedure import emphasis_among
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +80,7 @@ def fit(adata: AnnData, request: Request, key_added: str | None, *, copy: bool) 
             batches=batches,
             with_label_means=bool(rules.constraints.on_counts()),
         )
+        emphasis = emphasis_among(emphasis, sample.cells.labels)
         problem = pose(sample, rules, settings, rng, device, classes=classes, guide=guide, emphasis=emphasis)
         selection, model = solve(request.method, problem, settings, n_components)
         panel, cells = selection.panel, sample.cells.only(selection.panel)
@@ -91,7 +93,7 @@ def fit(adata: AnnData, request: Request, key_added: str | None, *, copy: bool) 
             annotator = fit_annotator(x, labels[sample.rows], model.total, prototypes, rng, device, n_steps)
             reference = replace(reference, annotator=annotator, labels_key=request.labels_key or "")
         reasons = find_reasons(problem, panel, names[0]) | {"scores": selection.scores[panel]}
-        latent, coordinates, _ = reference.place(matrix, panel, sample.scale, label=False)
+        latent, coordinates, _ = reference.place(matrix, panel, sample.scale, new_cells=False)
 
     history: dict[str, Any] = dict(selection.history)
     history |= {"genes": names[0][selection.trained], "ranks": selection.ranks[selection.trained]}
@@ -129,6 +131,7 @@ def _params(request: Request, scale: Scale, names: np.ndarray) -> dict[str, Any]
     return params | {
         "n_top_genes": rules.size,
         "values": scale.kind,
+        "values_stated": request.values != "auto",
         "raw_counts": scale.raw,
         "settings": asdict(request.settings),
         "include": None if request.method == "embed" else list(names[rules.include]) or None,

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from typing import Literal
 
-import numpy as np
 from anndata import AnnData
 
 from .._adata import results
@@ -90,6 +89,7 @@ def project(
     if isinstance(reference, str | os.PathLike):
         key, model = _read_file(reference, key, labels_key)
     else:
+        check_anndata(reference, "reference")
         key, model = read_reference(reference, key, labels_key)
     key = key if key_added is None else key_added
     results.check_writable(query, key, copy=copy)
@@ -98,10 +98,9 @@ def project(
     if len(absent := model.spellings[0][columns < 0]):
         log.warn(f"Imputing {len(absent)} of the panel's {len(columns)} genes: {log.listed(absent, 30)}.")
     head = matrix.head(N_CELLS_FOR_SCALE, columns[columns >= 0])
-    head.data = np.nan_to_num(head.data, posinf=0, neginf=0)  # the pass below names such a value
     scale = _usable(read_scale(query, layer, values, head), values, model, where_counts_are(query, layer))
     log.info(f"    found {scale}")
-    latent, coordinates, calls = model.place(matrix, columns, scale, label=True)
+    latent, coordinates, calls = model.place(matrix, columns, scale, new_cells=True)
 
     query = results.writable(query, copy=copy)
     results.write_map(query, key, latent, coordinates)
@@ -114,7 +113,7 @@ def project(
 
 def _read_file(path: str | os.PathLike[str], key: str | None, labels_key: str | None) -> tuple[str, Reference]:
     stored_key, arrays = read_arrays(path)
-    model = Reference.from_arrays(arrays)
+    model = Reference.from_arrays(arrays, path)
     if key not in (None, stored_key):
         raise KeyError(f"{path} holds the result {stored_key!r}, not key={key!r}. Use `key_added` to rename it.")
     if labels_key not in (None, model.labels_key):

@@ -17,8 +17,8 @@ from ..atomic import replacing
 from ..log import listed
 from ..matrix import Block, Matrix, check_finite, to_csr
 from ..names import fold
-from ..spreadsheet import write_table
-from ..tables import read_probe_list
+from ..spreadsheet import as_plain_text, write_table
+from ..tables import read_probes_for
 from .sources import StrPath
 
 
@@ -26,8 +26,7 @@ def with_vendor_ids(symbols: np.ndarray, ids: np.ndarray, probeable: StrPath | N
     """Fill in missing ids from the vendor's file, where a symbol has just one there."""
     if probeable is None:
         return ids
-    probes = read_probe_list(probeable).query("ensembl_id != ''")
-    # Exact spellings come first: the vendor may list both the human TP53 and the mouse Trp53, or CD4 and Cd4.
+    probes = read_probes_for(probeable, [*symbols, *ids[ids != ""]]).query("ensembl_id != ''")
     for form in (str, fold):
         unique = (
             probes.assign(symbol=probes["symbol"].map(form)).drop_duplicates().drop_duplicates("symbol", keep=False)
@@ -64,7 +63,7 @@ def write_bundle(
         folder = Path(name)
         _write_matrix(folder / "matrix.mtx.gz", matrix, rows)
         lines = [f"{gene_id}\t{symbol}\tGene Expression" for gene_id, symbol in features.to_numpy()]
-        for file, content in {"features.tsv.gz": lines, "barcodes.tsv.gz": barcodes}.items():
+        for file, content in {"features.tsv.gz": lines, "barcodes.tsv.gz": map(as_plain_text, barcodes)}.items():
             (folder / file).write_bytes(gzip.compress("".join(f"{line}\n" for line in content).encode()))
         write_table(pd.DataFrame({"barcode": barcodes, "annotation": labels}), folder / "celltypes.csv")
         with zipfile.ZipFile(scratch, "w") as bundle:
@@ -89,7 +88,7 @@ def _write_matrix(path: Path, matrix: Matrix, rows: np.ndarray) -> None:
 
 
 def _counts(block: Block, wanted: np.ndarray) -> sparse.coo_array:
-    lowest, counts = check_finite(block), to_csr(block[np.flatnonzero(wanted)])
+    (lowest, _), counts = check_finite(block), to_csr(block[np.flatnonzero(wanted)])
     if lowest < 0 or (counts.data != counts.data.round()).any():
         raise ValueError("Xenium's reference needs raw counts, which are whole numbers. Pass their `layer`.")
     return counts.astype(np.int64).tocoo()

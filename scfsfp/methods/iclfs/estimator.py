@@ -49,8 +49,8 @@ class ICLFS(Selector):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Train on `X`. `y` is ignored."""
         settings = resolve(RECIPES, self.recipe, self.options, max_steps=self.max_steps, batch_size=self.batch_size)
-        if len(shape := getattr(X, "shape", ())) == 2:
-            settings.check_size(shape[0], shape[1])
+        X = self._validated(X)
+        settings.check_size(*X.shape)
         with explained_failures():
             selection = select(self._pose(X, None, settings), settings)
         self._store(selection)

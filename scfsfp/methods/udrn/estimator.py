@@ -5,12 +5,14 @@ from __future__ import annotations
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..._core.labels import Labels
-from ..._core.matrix import Matrix, dense_columns
+from ..._core.matrix import Block, Matrix, dense_columns
 from ..._core.optimise import explained_failures
 from ..._core.options import resolve
+from ..._core.values import check_on_scale
 from ..estimator import Selector
 from .fit import select_and_map
 from .settings import RECIPES
@@ -54,10 +56,10 @@ class UDRN(Selector):
         settings = resolve(RECIPES, self.recipe, self.options, max_steps=self.max_steps, batch_size=self.batch_size)
         labels = None
         if y is not None:
-            y = np.asarray(y).ravel()
-            labels = Labels.encode(np.where(y == -1, np.nan, y) if y.dtype.kind in "if" else y, "`y`").codes
+            y = pd.Series(np.asarray(y, dtype=object).ravel())
+            labels = Labels.encode(y.where(~y.isin([-1]), np.nan).infer_objects(), "`y`").codes
         with explained_failures():
-            selection, self.model_ = select_and_map(self._pose(X, labels, settings), settings, 2)
+            selection, self.model_ = select_and_map(self._pose(self._validated(X), labels, settings), settings, 2)
         self._store(selection)
         return self
 
@@ -66,7 +68,10 @@ class UDRN(Selector):
         check_is_fitted(self, "support_")
         matrix = Matrix(validate_data(self, X, accept_sparse="csr", reset=False))
         panel = np.argsort(self.ranking_)[: self.support_.sum()]
-        blocks = matrix.map_blocks(
-            lambda block: self.model_(self.scale_.linear(dense_columns(block, panel)))[1], "mapping"
-        )
-        return np.vstack([coordinates for _, coordinates in blocks])
+
+        def place(block: Block) -> np.ndarray:
+            x = dense_columns(block, panel)
+            check_on_scale(x.min(), x.max(), self.scale_)
+            return self.model_(self.scale_.linear(x))[1]
+
+        return np.vstack([coordinates for _, coordinates in matrix.map_blocks(place, "mapping")])

@@ -20,6 +20,7 @@ from .training import train
 
 PAPER_EPOCHS = 1000
 LOUD = False
+INIT = 0.0
 #: However large the panel, the gates are offered at most this many genes beyond it.
 MAX_SPARE_GENES = 200
 
@@ -44,6 +45,10 @@ def select(problem: Problem, settings: Settings, n_components: int = 2) -> tuple
         _steps(problem, settings)[0],
     )
     gate: Gate = ThresholdGate(limits, noise, n_steps) if settings.gate == "threshold" else SampledGate(limits, noise)
+    if INIT:
+        from ...panel.greedy import greedy_panel
+        first = greedy_panel(problem.evidence.among(np.searchsorted(problem.screened, genes)).criteria(), limits)
+        gate.weight.data[first] = INIT
     network = _network(problem, len(genes), n_components, settings)
     batches = Batches(problem, genes, settings, noise)
     history = train(Objective(network, batches, problem, settings), n_steps, gate)

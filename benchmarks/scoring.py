@@ -1,0 +1,27 @@
+"""Fits on a split's training cells, scored by the judge on the others."""
+
+import time
+from functools import lru_cache
+
+from common import load_judge
+
+import scfsfp
+
+judge = load_judge()
+
+
+@lru_cache(1)
+def prepared(name, split):
+    """The training cells, the test cells and the judge's bench."""
+    train, test = judge.split(name, split)
+    return train, test, judge.Bench(train, test)
+
+
+def fit(train, size, *, labels=False, method="udrn", **keywords):
+    """A fitted copy of `train`, its panel, and the call's CPU time."""
+    adata = train.copy()
+    if labels:
+        keywords["labels_key"] = "cell_type"
+    start = time.process_time()
+    getattr(scfsfp.tl, method)(adata, size, device="cpu", key_added="panel", **keywords)
+    return adata, list(scfsfp.get.panel(adata).index), time.process_time() - start

@@ -1,0 +1,97 @@
+import io
+import os
+import warnings
+
+# Set before torch loads. On problems this small, more threads only wait for each other.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+from dataclasses import replace
+from functools import cache
+
+import anndata
+import pytest
+from atlases import METHODS, fit, simulate
+from hypothesis import settings
+
+from scfsfp.methods.iclfs import settings as iclfs
+from scfsfp.methods.udrn import settings as udrn
+from scfsfp.metrics import classification
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def atlas():
+    return simulate()
+
+
+@pytest.fixture(params=METHODS)
+def method(request):
+    return request.param
+
+
+@cache
+def _fitted(method):
+    return fit(method, simulate(), labels_key="type", steps=60)
+
+
+@pytest.fixture
+def fitted(method):
+    """The atlas, with a result of each method that knows the labels."""
+    return _fitted(method).copy()
+
+
+@pytest.fixture
+def reference():
+    """The same for UDRN alone, where the method makes no difference."""
+    return _fitted("udrn").copy()
+
+
+@pytest.fixture
+def no_training(monkeypatch):
+    """Fails the test if a network starts to train."""
+    monkeypatch.setattr("torch.Tensor.backward", lambda *_, **__: pytest.fail("Training has started."))
+
+
+@pytest.fixture
+def short_recipes(monkeypatch):
+    """Shortens the calls that give no `max_steps`."""
+    for name, recipe in udrn.RECIPES.items():
+        monkeypatch.setitem(udrn.RECIPES, name, replace(recipe, max_steps=6, batch_size=64))
+    for name, recipe in iclfs.RECIPES.items():
+        monkeypatch.setitem(iclfs.RECIPES, name, replace(recipe, max_steps=2, map_steps=3))
+
+
+@pytest.fixture
+def few_trees(monkeypatch):
+    monkeypatch.setattr(classification, "N_TREES", 5)
+
+
+@pytest.fixture
+def messages():
+    """What is logged at Scanpy's verbosity "info"."""
+    import scanpy as sc
+
+    before = sc.settings.verbosity, sc.settings.logfile
+    sc.settings.verbosity, sc.settings.logfile = "info", io.StringIO()
+    yield sc.settings.logfile
+    sc.settings.verbosity, sc.settings.logfile = before
+
+
+@pytest.fixture
+def small_machine(monkeypatch):
+    """Sets the memory that the machine seems to have, in bytes."""
+    return lambda n_bytes: monkeypatch.setattr("scfsfp._core.memory.total_memory", lambda: n_bytes)
+
+
+@pytest.fixture(params=["h5ad", "zarr"])
+def saved_and_read(request, tmp_path):
+    def round_trip(adata):
+        path = tmp_path / f"saved.{request.param}"
+        with anndata.settings.override(zarr_write_format=3, auto_shard_zarr_v3=False), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Consolidated metadata")  # which anndata always writes
+            getattr(adata, f"write_{request.param}")(path)
+        return getattr(anndata, f"read_{request.param}")(path)
+
+    return round_trip

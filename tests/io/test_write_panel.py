@@ -1,0 +1,133 @@
+import csv
+import gzip
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.io
+from atlases import ensembl_ids, fit, logged, panel, renamed
+
+import scfsfp
+from scfsfp.io import read_genes, write_panel, write_xenium_reference
+
+FORMULAS = ["=A1", "+x", "-x", "@x", "nan", "a,b"]
+
+
+def rows_of(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.reader(file))
+
+
+@pytest.fixture
+def vendor(tmp_path):
+    """Ids for the first seven genes, and for the other species' genes of the same names."""
+    rows = [f"Mus musculus,ENSMUSG{at:011d},Gene{at}" for at in range(7)]
+    rows += [f"Homo sapiens,ENSG{at:011d},GENE{at}" for at in range(40)]
+    (tmp_path / "probes.csv").write_text("\n".join(["Species,Ensembl ID,Gene symbol", *rows]))
+    return tmp_path / "probes.csv"
+
+
+@pytest.mark.parametrize("name", ["panel.csv", "panel.tsv", "panel.csv.gz"])
+def test_the_table_is_that_of_get_panel(fitted, tmp_path, name):
+    write_panel(fitted, tmp_path / name)
+    read = pd.read_csv(tmp_path / name, index_col="gene", sep="\t" if "tsv" in name else ",", keep_default_na=False)
+    pd.testing.assert_frame_equal(read, scfsfp.get.panel(fitted), check_dtype=False, check_index_type=False, rtol=1e-5)
+    assert read_genes(tmp_path / name) == panel(fitted)
+
+
+@pytest.mark.filterwarnings("ignore:.*no Ensembl id")
+@pytest.mark.parametrize("format", ["table", "xenium"])
+def test_formulas_stay_text(atlas, tmp_path, format):
+    atlas.obs["type"] = atlas.obs["type"].cat.rename_categories({"B": "=SUM(A:A)"})
+    adata = fit("embed", renamed(atlas, FORMULAS), labels_key="type")
+    write_panel(adata, tmp_path / "panel.csv", format=format)
+    fields = [field for row in rows_of(tmp_path / "panel.csv") for field in row]
+    assert "'=A1" in fields
+    assert not [field for field in fields if field.startswith(("=", "+", "@", "-x"))]
+    assert read_genes(tmp_path / "panel.csv")[:6] == FORMULAS
+
+
+def test_xenium_gene_list(atlas, method, tmp_path):
+    adata = renamed(atlas, ensembl_ids(40, ".5"))
+    adata.var["symbol"] = atlas.var_names
+    fit(method, adata, include="Gene39", gene_symbols="symbol")
+    write_panel(adata, tmp_path / "order.csv", format="xenium")
+    numbers = [int(name[4:-2]) for name in panel(adata)]
+    assert rows_of(tmp_path / "order.csv") == [
+        ["Gene", "Ensembl ID", "Probe sets", "Force"],
+        *([f"Gene{at}", f"ENSG{at:011d}", "", "forced" * (at == 39)] for at in numbers),
+    ]
+
+
+def test_ids_come_from_the_vendor_for_the_right_species(atlas, vendor, tmp_path):
+    with pytest.warns(UserWarning, match="1 genes were written with no Ensembl id: 'Gene7'"):
+        write_panel(fit("embed", atlas), tmp_path / "order.csv", format="xenium", probeable=vendor)
+    assert [row[1] for row in rows_of(tmp_path / "order.csv")[1:]] == [*(f"ENSMUSG{at:011d}" for at in range(7)), ""]
+
+
+def test_a_failed_write_leaves_the_old_file(atlas, tmp_path):
+    atlas.var["gene_ids"] = ensembl_ids(1) + ensembl_ids(39)
+    (path := tmp_path / "order.csv").write_text("old")
+    with pytest.raises(ValueError, match="no gene twice.*'Gene1'"):
+        write_panel(fit("embed", atlas), path, format="xenium")
+    with pytest.raises(ValueError, match="raw counts.*`layer`"):
+        write_xenium_reference(logged(atlas), path, labels_key="type")
+    assert [(file, file.read_text()) for file in tmp_path.iterdir()] == [(path, "old")]
+
+
+@pytest.mark.parametrize(
+    ("name", "keywords", "error", "match"),
+    [
+        ("panel.xlsx", {}, ValueError, r"End the name in \.csv"),
+        ("absent/panel.csv", {}, FileNotFoundError, "no folder"),
+        (".", {}, IsADirectoryError, "name of a file"),
+        ("panel.csv", {"format": "merscope"}, ValueError, "'table' or 'xenium'"),
+    ],
+)
+def test_bad_targets(reference, tmp_path, name, keywords, error, match):
+    with pytest.raises(error, match=match):
+        write_panel(reference, tmp_path / name, **keywords)
+    assert not list(tmp_path.iterdir())
+
+
+def unpacked(path):
+    with zipfile.ZipFile(path) as bundle:
+        assert bundle.namelist() == ["barcodes.tsv.gz", "celltypes.csv", "features.tsv.gz", "matrix.mtx.gz"]
+        bundle.extractall(path.parent)
+    barcodes, features = (
+        gzip.decompress((path.parent / f"{name}.tsv.gz").read_bytes()).decode().splitlines()
+        for name in ("barcodes", "features")
+    )
+    counts = scipy.io.mmread(path.parent / "matrix.mtx.gz", spmatrix=False).toarray()
+    return counts, barcodes, features, rows_of(path.parent / "celltypes.csv")
+
+
+def test_xenium_reference(atlas, vendor, tmp_path):
+    atlas.obs["type"] = atlas.obs["type"].where(np.arange(160) % 4 > 0)
+    write_xenium_reference(atlas, tmp_path / "bundle.zip", labels_key="type", probeable=vendor)
+    counts, barcodes, features, types = unpacked(tmp_path / "bundle.zip")
+    labelled = atlas[atlas.obs["type"].notna()]
+    assert counts.dtype.kind == "i"
+    np.testing.assert_array_equal(counts, labelled.X.toarray().T)
+    assert barcodes == list(labelled.obs_names)
+    assert features[6:8] == ["ENSMUSG00000000006\tGene6\tGene Expression", "Gene7\tGene7\tGene Expression"]
+    assert types == [["barcode", "annotation"], *map(list, labelled.obs["type"].items())]
+
+
+def test_a_smaller_reference_keeps_rare_types(atlas, tmp_path):
+    atlas.obs["kind"] = np.where(np.arange(160) < 6, "=rare", "common")
+    atlas.obs_names = "-" + atlas.obs_names
+    write_xenium_reference(atlas, tmp_path / "bundle.zip", labels_key="kind", max_cells=30)
+    counts, barcodes, _, types = unpacked(tmp_path / "bundle.zip")
+    assert counts.shape == (40, 30)
+    assert [row[0] for row in types[1:]] == barcodes
+    assert [row[1] for row in types[1:]] == ["'=rare"] * 6 + ["common"] * 24
+
+
+@pytest.mark.filterwarnings("ignore:Observation names are not unique")
+@pytest.mark.parametrize(("name", "match"), [("cell1", "obs_names_make_unique"), ("a\tb", "tabs or line breaks")])
+def test_cell_names_that_the_bundle_cannot_hold(atlas, tmp_path, name, match):
+    atlas.obs_names = [name, *atlas.obs_names[1:]]
+    with pytest.raises(ValueError, match=match):
+        write_xenium_reference(atlas, tmp_path / "bundle.zip", labels_key="type")

@@ -1,0 +1,83 @@
+"""The plots of a report card."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from matplotlib.colors import to_hex
+
+import scfsfp
+from scfsfp.pl._colours import BACKGROUND
+
+
+def texts(artists):
+    return [artist.get_text() for artist in artists]
+
+
+@pytest.mark.parametrize("labels_key", ["type", "donor"])
+def test_bars_are_the_scores_and_dots_the_repeats(card, labels_key):
+    axes = scfsfp.pl.report_card(card, labels_key=labels_key, show=False)
+    for ax, score in zip(axes, ["macro_f1", "shallow_f1", "neighbours"], strict=True):
+        assert [bar.get_width() for bar in ax.patches] == list(card.scores.xs(labels_key)[score])
+        repeats = card.repeats.xs(labels_key).xs("random")[score]
+        assert ax.collections[-1].get_offsets()[:, 0].tolist() == list(repeats)
+
+
+def test_in_sample_rows_and_baselines_stand_out(card):
+    ax = scfsfp.pl.report_card(card, "accuracy", show=False)
+    assert texts(ax.get_yticklabels()) == [
+        "udrn (8 genes)",
+        "udrn (stored), in-sample (8 genes)",
+        "$\\x$ (2 genes)",
+        "random (8 genes)",
+    ]
+    assert [bool(bar.get_hatch()) for bar in ax.patches] == [False, True, False, False]
+    assert [to_hex(bar.get_facecolor()) == BACKGROUND for bar in ax.patches] == [False, False, False, True]
+
+
+def test_confusion_has_true_types_in_rows(card, awkward):
+    ax = scfsfp.pl.confusion(card, panel=awkward[0], show=False)
+    types, shares = texts(ax.get_xticklabels()), ax.images[0].get_array()
+    assert texts(ax.get_yticklabels()) == [f"{name} (20)" for name in types]
+    np.testing.assert_allclose(shares.sum(axis=1), 100)
+    for call in card.confusion.query("labels == 'type' and panel == @awkward[0]").itertuples():
+        assert shares[types.index(call.true), types.index(call.called)] == call.share
+    assert len(ax.texts) == np.count_nonzero(shares)
+
+
+def test_a_type_that_is_only_called_comes_after_the_diagonal(card, awkward):
+    card = replace(card, confusion=card.confusion[card.confusion["true"] != awkward[0]])
+    ax = scfsfp.pl.confusion(card, panel=awkward[0], show=False)
+    assert ax.images[0].get_array().shape == (3, 4)
+    assert texts(ax.get_xticklabels())[-1] == awkward[0]
+
+
+@pytest.mark.parametrize(("goal", "note"), [(60, "reached with 4 genes"), (95, "not reached")])
+def test_the_size_curve_marks_the_smallest_size_that_reaches_the_goal(card, goal, note):
+    card = replace(card, size_curve=card.size_curve.assign(macro_f1=[30.0, 70, 90]))
+    ax = scfsfp.pl.size_curve(card, ["macro_f1", "neighbours"], goal=goal, show=False)
+    assert ax.lines[0].get_xydata().tolist() == [[2, 30], [4, 70], [8, 90]]
+    assert list(ax.lines[1].get_ydata()) == list(card.curve("neighbours"))
+    assert texts(ax.texts) == [f"Goal of {goal}: {note}"]
+    assert [dots.get_offsets().tolist() for dots in ax.collections] == [[[4, 70]]] * (goal == 60)
+    assert ax.get_ylim()[1] > goal
+
+
+@pytest.mark.parametrize(
+    ("plot", "keywords", "message"),
+    [
+        ("report_card", {"scores": "f1"}, "'f1' is not on this card, which has 'accuracy'"),
+        ("report_card", {"labels_key": "fine"}, "which has 'type', 'donor'"),
+        ("confusion", {"panel": "iclfs"}, "which has 'udrn'"),
+        ("size_curve", {"scores": ["map_accuracy"]}, "'map_accuracy' is not on this card"),
+    ],
+)
+def test_unknown_names_list_the_known_ones(card, plot, keywords, message):
+    with pytest.raises(KeyError, match=message):
+        getattr(scfsfp.pl, plot)(card, **keywords)
+
+
+@pytest.mark.parametrize("plot", ["report_card", "confusion", "size_curve"])
+def test_an_anndata_in_place_of_a_card_points_to_evaluate(both, plot):
+    with pytest.raises(TypeError, match=r"tl\.evaluate"):
+        getattr(scfsfp.pl, plot)(both)

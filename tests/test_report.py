@@ -1,0 +1,177 @@
+import io
+import re
+from base64 import b64decode
+from dataclasses import replace
+from html.parser import HTMLParser
+
+import anndata
+import pytest
+from atlases import fit, panel, renamed, simulate
+from matplotlib import pyplot as plt
+
+import scfsfp
+
+NAMES = ["<b>", "=A1", '"><script>x</script>', "$\\x$ &amp;"]
+
+
+class Page(HTMLParser):
+    """The tags, the text, and each section's table as a list of rows."""
+
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text, self.tables, self.in_cell = [], "", {}, False
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append((tag, dict(attrs)))
+        if tag == "section":
+            self.rows = self.tables[dict(attrs)["id"]] = []
+        elif tag == "tr":
+            self.rows.append([])
+        elif tag in ("td", "th"):
+            self.rows[-1].append("")
+            self.in_cell = True
+
+    def handle_endtag(self, tag):
+        self.in_cell &= tag not in ("td", "th")
+
+    def handle_data(self, data):
+        self.text += data
+        if self.in_cell:
+            self.rows[-1][-1] += data
+
+    def column(self, section, name):
+        head, *rows = self.tables[section]
+        return [row[head.index(name)] for row in rows]
+
+
+@pytest.fixture(scope="module")
+def adata():
+    limits = scfsfp.Constraints(expression_budget=500)
+    return fit("udrn", renamed(simulate(types=NAMES), NAMES), labels_key="type", include=NAMES, constraints=limits)
+
+
+@pytest.fixture(scope="module")
+def card(adata):
+    return scfsfp.tl.evaluate(
+        adata, labels_key=["type", "donor"], baselines=["markers", "random"], sizes=[2, 8], maps=False
+    )
+
+
+@pytest.fixture(scope="module")
+def page(adata, card, tmp_path_factory):
+    path = tmp_path_factory.mktemp("report") / "report.html"
+    scfsfp.report(adata, path, card=card, goal=2, title="<i>Order</i>")
+    return Page(path)
+
+
+@pytest.fixture
+def write(tmp_path, monkeypatch):
+    """Writes a page whose figures are left blank, to save time."""
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+
+    def call(adata, **keywords):
+        scfsfp.report(adata, tmp_path / "report.html", **keywords)
+        return Page(tmp_path / "report.html")
+
+    return call
+
+
+def test_the_page_needs_nothing_else(page):
+    links = [attrs[name] for _, attrs in page.tags for name in ("src", "href") if name in attrs]
+    assert [link for link in links if link.startswith("#")] == [f"#{section}" for section in page.tables]
+    images = [link.removeprefix("data:image/png;base64,") for link in links if not link.startswith("#")]
+    assert len(images) == 5
+    assert all(plt.imread(io.BytesIO(b64decode(image, validate=True))).std() > 0.05 for image in images)
+    assert not re.search(r"url\(|@import", page.text)
+    assert not plt.get_fignums()
+
+
+def test_names_stay_text(page):
+    assert not {"b", "i", "script"} & {tag for tag, _ in page.tags}
+    assert "<i>Order</i>" in page.text
+    assert {f"{name} required" for name in NAMES} <= set(page.column("the-panel", "Gene"))
+    assert set(page.column("the-panel", "Highest in")) <= set(NAMES)
+
+
+def test_the_tables_hold_the_panel_and_the_card(page, adata, card):
+    table = scfsfp.get.panel(adata)
+    assert [gene.removesuffix(" required") for gene in page.column("the-panel", "Gene")] == panel(adata)
+    assert page.column("the-panel", "Mean there") == [f"{mean:.1f}" for mean in table["top_expression"]]
+    assert page.column("the-panel", "Substitutes (loss, %)")[0].startswith(table["substitute_1"].iloc[0])
+    assert page.column("report-card", "Macro-F1") == [f"{score:.1f}" for score in card.summary["macro_f1"]]
+    assert page.column("report-card", "Basis") == ["held-out", "in-sample", "held-out", "held-out"]
+    assert page.column("how-many-genes", "Macro-F1") == [f"{score:.1f}" for score in card.curve()]
+
+
+def test_the_summary_and_the_settings(page, adata):
+    load = adata.to_df()[panel(adata)].sum(axis=1).groupby(adata.obs["type"], observed=True).mean()
+    assert "These scores are held-out." in page.text
+    assert "a macro-F1 of 2, is 2 genes" in page.text
+    assert f"highest in {load.idxmax()}, at {load.max():.1f} counts per cell. The budget is 500." in page.text
+    assert f"scfsfp {scfsfp.__version__}" in page.text
+    assert "max_steps = 8" in page.text
+
+
+def test_types_at_risk_come_worst_first_with_what_they_are_taken_for(write, adata, card):
+    page = write(adata, card=card, labels_key="donor", min_recall=99)
+    recall, pairs = card.recall.xs("donor")["udrn"], card.confused_pairs.query("labels == 'donor' and panel == 'udrn'")
+    donors = page.column("types-at-risk", "Type")
+    assert list(recall[donors]) == sorted(recall)
+    worst = pairs.groupby("true")["share"].max()
+    assert page.column("types-at-risk", "How often (%)") == [f"{worst[donor]:.1f}" for donor in donors]
+    assert "The types are those of 'type'" in page.text
+
+
+def test_a_better_baseline_and_an_unscored_type_are_owned_up_to(write, adata, card):
+    scores = card.scores.assign(macro_f1=[60, 99, 72.5, 10] * 2)
+    page = write(adata, card=replace(card, scores=scores, recall=card.recall.drop("=A1", level="type")))
+    assert "12.5 points below the best simple baseline, 'markers' (72.5)" in page.text
+    assert "Not scored, for lack of held-out cells: =A1." in page.text
+
+
+def test_in_sample_scores_are_called_so(write, adata, few_trees):
+    page = write(adata, card=scfsfp.tl.evaluate(adata, reselect=False, baselines=[], sizes=[8], maps=False))
+    assert "These scores are in-sample." in page.text
+    assert "These scores are held-out." not in page.text
+    assert "No baseline was scored." in page.text
+
+
+def test_a_given_panel_without_labels_or_a_card(write, few_trees):
+    page = write(fit("embed", simulate(), steps=2, n_components=1), goal=80)
+    for words in ("The panel was given.", "clusters, which stand in", "no size curve", "The map has one dimension"):
+        assert words in page.text
+
+
+def test_a_stored_result_gives_the_same_page(write, page, adata, card, tmp_path):
+    adata.write_h5ad(tmp_path / "atlas.h5ad")
+    read = anndata.read_h5ad(tmp_path / "atlas.h5ad")[:, ::-1]
+    assert write(read, card=card, goal=2, title="<i>Order</i>").text == page.text
+
+
+def test_the_card_of_another_panel_is_refused(write, card, tmp_path):
+    (tmp_path / "report.html").write_text("signed")
+    other = fit("udrn", simulate(), include=[f"Gene{at}" for at in range(30, 36)], steps=2)
+    with pytest.raises(ValueError, match="not made for the panel in 'udrn'"):
+        write(other, card=card)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["signed"]
+
+
+@pytest.mark.parametrize(
+    ("name", "keywords", "error", "message"),
+    [
+        ("report.html", {"goal": 0.8}, ValueError, "`goal` is a percentage"),
+        ("report.html", {"min_recall": 0.7}, ValueError, "`min_recall` is a percentage"),
+        ("absent/report.html", {}, FileNotFoundError, "no folder"),
+        ("atlas.h5ad", {}, ValueError, "should not replace"),
+    ],
+)
+def test_bad_input_is_refused_before_scoring(adata, tmp_path, no_training, name, keywords, error, message):
+    with pytest.raises(error, match=message):
+        scfsfp.report(adata, tmp_path / name, **keywords)
+    assert not list(tmp_path.iterdir())
+
+
+def test_no_result_says_what_to_run(tmp_path):
+    with pytest.raises(KeyError, match=r"Run `scfsfp\.tl\.udrn`"):
+        scfsfp.report(anndata.AnnData(), tmp_path / "report.html")
