@@ -18,7 +18,7 @@ class Perceptron(nn.Sequential):
         layers: list[nn.Module] = []
         for n_in, n_out in pairwise(widths[:-1]):
             layers += [nn.Linear(n_in, n_out), *[nn.BatchNorm1d(n_out)] * batch_norm, nn.LeakyReLU(SLOPE)]
-        super().__init__(*layers, nn.Linear(*widths[-2:]))
+        super().__init__(*layers, nn.Linear(widths[-2], widths[-1]))
 
     @torch.no_grad()
     def keep_inputs(self, columns: Tensor, gains: Tensor) -> None:

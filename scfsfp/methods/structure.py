@@ -15,7 +15,6 @@ from .integrate import remove_batch_effects
 
 N_VARIABLE_GENES = 2000
 N_COMPONENTS = 50
-POWER = 0.5
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ class StructureSettings:
     """The settings that every recipe has."""
 
     max_cells: int = 16_000
-    n_neighbors: int = 15
+    n_neighbors: int = 10
     resolution: float = 2.0
 
 
@@ -44,7 +43,7 @@ def find_structure(
     cells: Cells,
     rng: np.random.Generator,
     *,
-    n_neighbors: int = 15,
+    n_neighbors: int = 10,
     resolution: float = 2.0,
     positions: np.ndarray | None = None,
     neighbours: np.ndarray | None = None,
@@ -76,7 +75,7 @@ def find_structure(
         if given:
             partners = graph.within_groups(neighbours, groups, fallback=partners)
 
-    targets = graph.averaging_matrix(neighbours) @ positions / (positions.std(axis=0) + 1e-6) ** POWER
+    targets = graph.averaging_matrix(neighbours) @ positions / np.sqrt(positions.std(axis=0) + 1e-6)
     targets -= targets.mean(axis=0)
     return Structure(positions, neighbours, partners, groups, targets / (np.sqrt(targets.var(axis=0).sum()) or 1))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
 import torch
@@ -32,7 +33,7 @@ def train(
     size = min(settings.batch_size or len(x), len(x))
     # Attention sees a gene's batch, so genes are always scored in the same random batches.
     scoring_order = noise.permutation(len(x))
-    history = defaultdict(list)
+    history: dict[str, list[Any]] = defaultdict(list)
     for step in log.progress(range(1, settings.max_steps + 1), "contrasting genes"):
         loss = _loss(network, x[noise.permutation(len(x))[:size]], settings, noise)
         loss.backward()

@@ -16,8 +16,10 @@ from .augment import AUGMENTATIONS
 from .settings import Settings
 
 #: Added to a gene's variance before scaling, so that a stray count of a rare gene is no huge input.
-VARIANCE_FLOOR = 0.1
-THINNED_DEPTH = 0.6
+VARIANCE_FLOOR = 0.5
+THINNED_DEPTH = 0.3
+#: The map is of the cells as they mostly are, so its batches are half as balanced and half as often distorted.
+MAP_BALANCE = MAP_THIN = 0.5
 
 
 class Batch(NamedTuple):
@@ -96,7 +98,3 @@ class Batches:
         if self.total:
             return torch.cat([log_shares(distort(counts, self.noise), self.total), clean])
         return torch.cat([thin(counts, THINNED_DEPTH, self.noise).log1p(), clean])
-
-
-MAP_BALANCE = 0.5
-MAP_THIN = 0.5

@@ -19,10 +19,8 @@ from .settings import Settings
 from .training import train
 
 PAPER_EPOCHS = 1000
-LOUD = False
-INIT = 0.0
 #: However large the panel, the gates are offered at most this many genes beyond it.
-MAX_SPARE_GENES = 200
+MAX_SPARE_GENES = 128
 
 
 def select_and_map(problem: Problem, settings: Settings, n_components: int) -> tuple[Selection, MapModel]:
@@ -39,16 +37,9 @@ def select(problem: Problem, settings: Settings, n_components: int = 2) -> tuple
         f"Training gates for {len(genes):,} genes on {len(problem.cells):,} cells",
         "Offer fewer genes with `mask_var`, lower `batch_size`, or use recipe='default'.",
     )
-    limits, noise, n_steps = (
-        problem.limits.among(genes),
-        Noise(problem.rng, problem.device),
-        _steps(problem, settings)[0],
-    )
+    limits, noise = problem.limits.among(genes), Noise(problem.rng, problem.device)
+    n_steps = _steps(problem, settings)[0]
     gate: Gate = ThresholdGate(limits, noise, n_steps) if settings.gate == "threshold" else SampledGate(limits, noise)
-    if INIT:
-        from ...panel.greedy import greedy_panel
-        first = greedy_panel(problem.evidence.among(np.searchsorted(problem.screened, genes)).criteria(), limits)
-        gate.weight.data[first] = INIT
     network = _network(problem, len(genes), n_components, settings)
     batches = Batches(problem, genes, settings, noise)
     history = train(Objective(network, batches, problem, settings), n_steps, gate)
@@ -72,18 +63,7 @@ def shortlist(problem: Problem, settings: Settings) -> np.ndarray:
     limits = problem.limits.among(problem.screened)
     n_free = limits.size - len(limits.include)
     n_spare = min(round(max(settings.shortlist - 1, 0) * n_free), MAX_SPARE_GENES)
-    criteria = problem.evidence.criteria()
-    if LOUD:
-
-        class Loud:
-            def gains(self):
-                return (problem.agreement * problem.cells.moments[1])[problem.screened]
-
-            def add(self, g):
-                pass
-
-        criteria.append(Loud())
-    genes = in_turns(criteria, limits, limits.size + n_spare)
+    genes = in_turns(problem.evidence.criteria(), limits, limits.size + n_spare)
     return problem.screened[np.union1d(genes, limits.fallback)]
 
 

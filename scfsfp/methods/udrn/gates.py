@@ -63,7 +63,7 @@ class Gate(nn.Module):
         raise NotImplementedError
 
     def _scheduled(self, first: float, last: float, progress: float) -> float:
-        return first * (last / first) ** min(max(progress, 0), 1)
+        return first * (last / first) ** min(max(progress, 0), 1) if first else 0.0
 
     def _update_prices(self, openings: Tensor, slack: float, rate: float) -> None:
         """Dual ascent: a group's price rises for as long as the open genes overspend its budget."""
@@ -141,13 +141,15 @@ class SampledGate(Gate):
         return (self.sharpness * (self.weight - self._costs()) - self.pressure).masked_fill(self.included, 30)
 
     def forward(self, n_rows: int) -> Tensor:
+        logits, noise = self._competing_logits(), self.noise.logistic(n_rows, len(self.weight))
+        return (logits / self.TEMPERATURE).add(noise, alpha=1 / self.TEMPERATURE).sigmoid_()
+
+    def _competing_logits(self) -> Tensor:
+        """Raising one gate raises λ, which lowers the rest: these logits pass that on to the gradient."""
         logits = self._logits()
-        # Raising one gate raises λ, which lowers the rest: pass that on to the gradient.
         slopes = (logits.sigmoid() * (-logits).sigmoid()).detach() + 1e-12
         mean = slopes @ logits / slopes.sum()
-        self.logits = logits - (mean - mean.detach())
-        noise = self.noise.logistic(n_rows, len(logits))
-        return (self.logits / self.TEMPERATURE).add(noise, alpha=1 / self.TEMPERATURE).sigmoid_()
+        return logits - (mean - mean.detach())
 
     @torch.no_grad()
     def advance(self, progress: float, loss: Tensor) -> None:
@@ -166,7 +168,7 @@ class SampledGate(Gate):
         return torch.ones_like(self.weight)
 
     def shares(self) -> Tensor:
-        return self.logits.sigmoid()
+        return self._competing_logits().sigmoid()
 
     def is_open(self) -> Tensor:
         return self.openings() > 0.5

@@ -37,14 +37,15 @@ def fuzzy_cross_entropy(
     return -torch.lerp((1 + EPSILON - found).log(), (found + EPSILON).log(), target).mean()
 
 
-def neighbour_contrast(mapped: Tensor, mapped_partners: Tensor, tail: float = 1.0) -> Tensor:
+def neighbour_contrast(mapped: Tensor, mapped_partners: Tensor) -> Tensor:
     """InfoNCE with a Cauchy kernel: each cell must find its own neighbour among everyone's, in the map."""
-    logits = -tail * squared_distances(mapped, mapped_partners).log1p()
+    logits = -squared_distances(mapped, mapped_partners).log1p()
     return functional.cross_entropy(logits, torch.arange(len(mapped), device=mapped.device))
 
 
 def distance_contrast(values: Tensor, neighbours: Tensor, gene_weights: Tensor) -> Tensor:
-    """InfoNCE with a Gaussian kernel: each cell must find its neighbour by plain distance on the weighted genes."""
+    """InfoNCE with a Gaussian kernel: each cell must find its neighbour by plain distance, on its own weighted genes."""
     # A cell's own norm is the same for all its choices, so the softmax does not need it.
-    logits = torch.addmm(neighbours.square() @ gene_weights, values * gene_weights, neighbours.T, beta=-1, alpha=2)
+    terms = torch.cat([2 * values * gene_weights, -gene_weights.expand_as(values)], dim=1)
+    logits = terms @ torch.cat([neighbours, neighbours.square()], dim=1).T
     return functional.cross_entropy(logits, torch.arange(len(values), device=values.device))

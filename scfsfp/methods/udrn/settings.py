@@ -27,25 +27,27 @@ class Settings(StructureSettings):
     weight_decay: float = 0.05
     anneal: bool = True
     warmup_share: float = 0.0
-    map_share: float = 0.5
+    map_share: float = 0.6
 
     balance: float = 1.0
-    thinned_share: float = 0.5
-    augmentation: Literal["none", "uniform", "bernoulli", "normal"] = "none"
+    thinned_share: float = 0.7
+    augmentation: Literal["none", "uniform", "bernoulli", "normal"] = "bernoulli"
     augmentation_strength: float = 0.3
 
     fuzzy_weight: float = 0.0
     exaggeration: float = 0.01
     reconstruction_weight: float = 0.0
     group_weight: float = 1.0
+    label_weight: float = 3.0
     component_weight: float = 10.0
-    distance_weight: float = 1.0
+    distance_weight: float = 3.0
     contrast_weight: float = 1.0
 
     def __post_init__(self) -> None:
         if self.batch_size < 2 or self.warmup_share >= 1:
             raise ValueError("`batch_size` must be at least 2, and 'warmup_share' below 1.")
-        if not (self.fuzzy_weight or self.reconstruction_weight or self.group_weight or self.component_weight):
+        classifies = self.group_weight and self.label_weight
+        if not (self.fuzzy_weight or self.reconstruction_weight or self.component_weight or classifies):
             raise ValueError("No loss is left to train on. Set 'fuzzy_weight' or 'component_weight' above 0.")
 
 
@@ -71,6 +73,7 @@ PAPER = Settings(
     augmentation="normal",
     fuzzy_weight=1.0,
     group_weight=0.0,
+    label_weight=0.0,
     component_weight=0.0,
     distance_weight=0.0,
     contrast_weight=0.0,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,7 +23,7 @@ def train(objective: Objective, n_steps: int, gate: Gate | None = None) -> dict[
     optimiser = Adam(network.parameters(), settings.learning_rate, settings.weight_decay)
     gate_optimiser = Adam([objective.sharpness, *(gate.parameters() if gate else [])], settings.gate_learning_rate)
     warmup = settings.warmup_share * n_steps
-    history = defaultdict(list)
+    history: dict[str, list[Any]] = defaultdict(list)
     for step in log.progress(range(1, n_steps + 1), "closing gates" if gate else "learning the map"):
         loss = objective(gate)
         (loss + (gate.penalty() if gate else 0)).backward()
