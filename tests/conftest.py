@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cache
 
 import anndata
+import numpy as np
 import pytest
 from atlases import METHODS, fit, simulate
 from hypothesis import settings
@@ -19,6 +20,11 @@ from scfsfp.metrics import classification
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
 
 
 @pytest.fixture

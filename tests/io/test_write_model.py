@@ -23,7 +23,9 @@ def path(reference, tmp_path):
 
 def test_a_file_projects_as_its_anndata_does(fitted, method, tmp_path):
     write_model(fitted, tmp_path / "panel.safetensors")
-    found, expected = (project(simulate(seed=1), source, copy=True) for source in (tmp_path / "panel.safetensors", fitted))
+    found, expected = (
+        project(simulate(seed=1), source, copy=True) for source in (tmp_path / "panel.safetensors", fitted)
+    )
     np.testing.assert_equal(dict(found.obsm), dict(expected.obsm))
     pd.testing.assert_frame_equal(found.obs, expected.obs, check_exact=True)
 

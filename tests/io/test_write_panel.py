@@ -69,9 +69,9 @@ def test_ids_come_from_the_vendor_for_the_right_species(atlas, vendor, tmp_path)
 def test_a_failed_write_leaves_the_old_file(atlas, tmp_path):
     atlas.var["gene_ids"] = ensembl_ids(1) + ensembl_ids(39)
     (path := tmp_path / "order.csv").write_text("old")
-    with pytest.raises(ValueError, match="no gene twice.*'Gene1'"):
+    with pytest.raises(ValueError, match=r"no gene twice.*'Gene1'"):
         write_panel(fit("embed", atlas), path, format="xenium")
-    with pytest.raises(ValueError, match="raw counts.*`layer`"):
+    with pytest.raises(ValueError, match=r"raw counts.*`layer`"):
         write_xenium_reference(logged(atlas), path, labels_key="type")
     assert [(file, file.read_text()) for file in tmp_path.iterdir()] == [(path, "old")]
 

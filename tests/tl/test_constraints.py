@@ -124,7 +124,9 @@ def test_a_priority_pair_gets_the_gene_that_splits_it(method):
     x[:, 20] = rng.poisson(np.where(adata.obs["type"] == "T", 0.1 + 4 * subtype, 2))
     adata = with_values(adata, sparse.csr_matrix(x))
     adata.obs["type"] = adata.obs["type"].cat.add_categories("Treg").mask(subtype, "Treg")
-    assert "Gene20" in panel(fit(method, adata, 3, labels_key="type", priorities=Priorities(pairs=[("T", "Treg")]), steps=60))
+    assert "Gene20" in panel(
+        fit(method, adata, 3, labels_key="type", priorities=Priorities(pairs=[("T", "Treg")]), steps=60)
+    )
 
 
 def test_a_priority_type_with_only_empty_cells(atlas, method):

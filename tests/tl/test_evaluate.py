@@ -122,7 +122,9 @@ def test_the_call_is_repeated_after_saving_and_reordering(atlas, method, saved_a
     read = saved_and_read(atlas)
     cards = [evaluate(adata, **QUICK) for adata in (atlas, read, read[:, ::-1])]
     pd.testing.assert_frame_equal(cards[0].summary, cards[1].summary)
-    pd.testing.assert_series_equal(*(card.summary.loc[f"{method} (stored)", ["n_genes", "redundancy"]] for card in cards[::2]))
+    pd.testing.assert_series_equal(
+        *(card.summary.loc[f"{method} (stored)", ["n_genes", "redundancy"]] for card in cards[::2])
+    )
     for card in cards:
         assert "Gene0" not in card.stability.loc[method].index
         assert "Gene30" in card.stability.loc[method].index

@@ -199,7 +199,9 @@ def test_tied_scores(atlas, method):
 def test_include_exclude_and_mask(atlas, method):
     atlas.var["highly_variable"] = np.arange(40) < 12
     atlas.var["symbol"] = atlas.var_names.str.upper()
-    fit(method, atlas, mask_var="highly_variable", include=["GENE39"], exclude={"GENE0", "GENE1"}, gene_symbols="symbol")
+    fit(
+        method, atlas, mask_var="highly_variable", include=["GENE39"], exclude={"GENE0", "GENE1"}, gene_symbols="symbol"
+    )
     table = scfsfp.get.panel(atlas)
     assert list(table.index[table["included"]]) == ["Gene39"]
     assert list(atlas.var[f"{method}_rank"].dropna().index) == [f"Gene{at}" for at in (*range(2, 12), 39)]

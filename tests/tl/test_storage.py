@@ -86,7 +86,8 @@ def raw_bytes(x):
 
 
 @pytest.mark.parametrize(
-    ("name", "kind"), [("udrn", kind) for kind in KINDS] + [(m, kind) for m in ("iclfs", "embed") for kind in MAIN_KINDS]
+    ("name", "kind"),
+    [("udrn", kind) for kind in KINDS] + [(m, kind) for m in ("iclfs", "embed") for kind in MAIN_KINDS],
 )
 def test_fits(atlas, stored, name, kind):
     adata, expected = stored(atlas, kind), plain_fit(name)

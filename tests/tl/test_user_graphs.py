@@ -71,5 +71,5 @@ def test_other_layouts(atlas, method, layout):
 
 def test_a_representation_with_gaps_is_refused(atlas, no_training):
     atlas.obsm["X_scvi"] = np.full((160, 2), np.nan)
-    with pytest.raises(ValueError, match="X_scvi.*finite"):
+    with pytest.raises(ValueError, match=r"X_scvi.*finite"):
         fit("udrn", atlas, use_rep="X_scvi")

@@ -1,0 +1,79 @@
+"""The network, views and losses against their plain forms."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from torch.nn.functional import normalize
+
+from scfsfp._core.device import seeded_weights
+from scfsfp.methods.iclfs import losses
+from scfsfp.methods.iclfs.network import Network
+from scfsfp.methods.iclfs.settings import PAPER
+from scfsfp.methods.iclfs.views import masked_views, shuffled_view
+
+
+@pytest.fixture
+def network(noise, normal, rng):
+    with seeded_weights(rng):
+        network = Network(7, PAPER, noise).double()
+    for bias in (network.attention.in_proj_bias, network.attention.out_proj.bias):  # they start at zero
+        bias.data = normal(len(bias))
+    return network
+
+
+def test_attention_and_its_gradients_are_those_of_torch(network, normal):
+    views, direction = [normal(11, 7), normal(11, 7)], normal(2, 11, 16)
+    parameters = [*network.attention.parameters(), *network.squeeze.parameters()]
+    found = torch.stack(network.attend(views))
+    expected = torch.stack([network.squeeze(network.attention(view, view, view)[0]) for view in views])
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(each, parameters, direction) for each in (found, expected)))
+
+
+def test_the_projector_sums_its_two_blocks(network, normal):
+    view = normal(11, 7)
+    network.eval()
+    first = network.first(network.expand(network.activate(network.attend([view])[0])))
+    torch.testing.assert_close(network([view])[0], network.output(first + network.second(first)))
+
+
+@pytest.mark.parametrize(("n", "sizes"), [(210, (16, 512, 128, 16, 0.2)), (1427, (64, 1440, 2048, 32, 0.4))])
+def test_the_published_regimes(n, sizes):
+    assert PAPER.sizes(n) == sizes
+    assert replace(PAPER, regime="small").sizes(n) == PAPER.sizes(1)
+
+
+@pytest.mark.parametrize("with_negative", [True, False])
+def test_info_nce(normal, with_negative):
+    anchor, view, negative = (normalize(normal(6, 4)) for _ in range(3))
+    terms = []
+    for at, gene in enumerate(anchor):
+        rivals = [*view, *[negative[at]] * with_negative]
+        terms.append(-((gene @ view[at] / 0.05).exp() / sum((gene @ rival / 0.05).exp() for rival in rivals)).log())
+    assert losses.info_nce(anchor, view, negative if with_negative else None, 0.05) == pytest.approx(np.mean(terms))
+
+
+@pytest.mark.parametrize("shape", [(9, 4), (3, 8)])
+def test_decorrelation(normal, shape):
+    anchor = normalize(normal(*shape))
+    torch.testing.assert_close(losses.decorrelation(anchor), (anchor @ anchor.T - torch.eye(shape[0])).square().mean())
+
+
+def test_masks_keep_their_shares_and_differ_between_genes_and_steps(noise, normal):
+    profiles = normal(30, 200)
+    views = torch.stack(masked_views(profiles, noise))
+    kept = views != 0
+    assert views.equal(profiles * kept)
+    assert kept.sum(dim=2).unique(dim=1).ravel().tolist() == [180, 120, 100, 100]
+    assert (kept[2] & kept[3]).sum(dim=1).unique().tolist() == [10]
+    assert len(kept.flatten(end_dim=1).unique(dim=0)) == 4 * 30
+    assert not masked_views(profiles, noise)[0].equal(views[0])
+
+
+def test_the_negative_is_each_genes_own_values_in_an_order_of_its_own(noise):
+    profiles = torch.arange(30 * 50.0).view(30, 50)
+    shuffled = shuffled_view(profiles, noise)
+    assert shuffled.sort().values.equal(profiles)
+    assert len(shuffled.argsort().unique(dim=0)) == 30
