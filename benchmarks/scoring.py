@@ -6,8 +6,12 @@ from functools import lru_cache
 from common import load_judge
 
 import scfsfp
+from scfsfp.methods.udrn.settings import Settings
 
 judge = load_judge()
+SCORES = ["macro_f1", "shallow_f1", "neighbours"]
+#: The default's gate steps with no map after them: the same panel in half the time.
+PANEL_ONLY = {"max_steps": round(Settings.max_steps * (1 - Settings.map_share)), "map_share": 0}
 
 
 @lru_cache(1)
@@ -25,3 +29,7 @@ def fit(train, size, *, labels=False, method="udrn", **keywords):
     start = time.process_time()
     getattr(scfsfp.tl, method)(adata, size, device="cpu", key_added="panel", **keywords)
     return adata, list(scfsfp.get.panel(adata).index), time.process_time() - start
+
+
+def show(frame):
+    print(frame.round(1).to_string(), end="\n\n")
