@@ -1,0 +1,73 @@
+"""What is public must keep working. After adding to it, run this file as a script to renew `stored/api.txt`."""
+
+import inspect
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import scfsfp
+
+PINNED = Path(__file__).with_name("stored") / "api.txt"
+
+
+def public(module=scfsfp):
+    for name in module.__all__:
+        member = getattr(module, name)
+        yield from public(member) if inspect.ismodule(member) else [(f"{module.__name__}.{name}", member)]
+
+
+def line(name, function):
+    parameters = [each.replace(annotation=each.empty) for each in inspect.signature(function).parameters.values()]
+    return f"{name}{inspect.Signature(parameters)}"
+
+
+def signatures():
+    for name, member in public():
+        yield line(name, member)
+        if inspect.isclass(member):
+            methods = {method: code for method, code in vars(member).items() if inspect.isfunction(code)}
+            yield from (line(f"{name}.{method}", code) for method, code in methods.items() if method[0] != "_")
+
+
+def test_signatures():
+    assert list(signatures()) == PINNED.read_text().splitlines()
+
+
+@pytest.mark.parametrize(("name", "member"), public())
+def test_each_parameter_is_documented_and_there_is_an_example(name, member):
+    text = inspect.getdoc(member)
+    documented = {each for names in re.findall(r"^\w+(?:, \w+)*$", text, re.MULTILINE) for each in names.split(", ")}
+    assert set(inspect.signature(member).parameters) - documented == set()
+    assert ">>>" in text
+
+
+def test_the_methods_share_their_keywords():
+    udrn, iclfs = (inspect.signature(tool).parameters for tool in (scfsfp.tl.udrn, scfsfp.tl.iclfs))
+    assert udrn == iclfs
+
+
+def loaded_by(code):
+    script = f"import sys, scfsfp\n{code}\nprint(*sys.modules)"
+    return set(
+        subprocess.run([sys.executable, "-c", script], capture_output=True, check=True, text=True).stdout.split()
+    )
+
+
+def test_importing_loads_nothing_slow():
+    assert not loaded_by("") & {"torch", "numba", "scanpy", "matplotlib", "sklearn"}
+
+
+def test_projecting_and_reading_results_need_neither_torch_nor_numba():
+    stored = PINNED.with_name("format_1")
+    code = (
+        f"import anndata; adata = anndata.read_h5ad({str(stored / 'atlas.h5ad')!r}); scfsfp.io, scfsfp.pl\n"
+        f"scfsfp.tl.project(adata, {str(stored / 'panel.safetensors')!r}); scfsfp.get.panel(adata, key='udrn')"
+    )
+    assert not loaded_by(code) & {"torch", "numba"}
+
+
+if __name__ == "__main__":
+    PINNED.write_text("".join(f"{signature}\n" for signature in signatures()))

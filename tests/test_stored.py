@@ -1,0 +1,64 @@
+"""Files of format version 1 keep giving what they gave when they were written."""
+
+import json
+from pathlib import Path
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+from atlases import panel
+from matplotlib.figure import Figure
+from safetensors import safe_open
+
+import scfsfp
+
+FOLDER = Path(__file__).with_name("stored") / "format_1"
+
+
+@pytest.fixture
+def stored():
+    return anndata.read_h5ad(FOLDER / "atlas.h5ad")
+
+
+@pytest.mark.parametrize("source", ["udrn", "iclfs", "file"])
+def test_cells_get_the_stored_places_and_labels(stored, source):
+    key, reference = ("udrn", FOLDER / "panel.safetensors") if source == "file" else (source, stored)
+    query = anndata.AnnData(stored.X, obs=stored.obs[[]], var=stored.var[[]])
+    scfsfp.tl.project(query, reference, key=key)
+    for slot in (f"X_{key}", f"X_{key}_latent"):
+        np.testing.assert_allclose(query.obsm[slot], stored.obsm[slot], atol=1e-5)
+    pd.testing.assert_frame_equal(query.obs, stored.obs.filter(like=key), atol=1e-4, check_column_type=False)
+
+
+def test_tables_and_plots(stored, method):
+    genes = panel(stored, method)
+    assert genes == list(stored.var[f"{method}_rank"].nsmallest(5).index)
+    ax = scfsfp.pl.dotplot(stored, key=method, ax=Figure().subplots(), show=False)
+    assert {label.get_text() for label in ax.get_xticklabels()} == set(genes)
+
+
+def test_the_stored_call_is_repeated(stored, method, few_trees):
+    card = scfsfp.tl.evaluate(stored, key=method, baselines=[], maps=False, sizes=[])
+    assert card.summary["n_genes"].to_dict() == {method: 5, f"{method} (stored)": 5}
+
+
+def test_a_new_result_has_the_stored_layout(stored, fitted, method):
+    """A change here needs a new format version, or a reader that takes both layouts."""
+    new, old = fitted.uns[method], stored.uns[method]
+    assert (set(new), new["format_version"]) == (set(old), old["format_version"])
+    for part in ("history", "reasons"):
+        assert set(new[part]) == set(old[part])
+
+
+def test_the_model_file_is_as_documented(stored):
+    """The recipe in `docs/formats.md`, with nothing from scfsfp."""
+    with safe_open(FOLDER / "panel.safetensors", "numpy") as file:
+        header = json.loads(file.metadata()["scfsfp"])
+        x = stored[:, header["model"]["genes"]].X.toarray()
+        x = np.log1p(header["model"]["total"] * x / np.maximum(x.sum(axis=1, keepdims=True), 1))
+        for part in ("backbone", "projector"):
+            x = x @ file.get_tensor(f"{part}_0_weight") + file.get_tensor(f"{part}_0_bias")
+            x = np.maximum(x, 0.1 * x) @ file.get_tensor(f"{part}_1_weight") + file.get_tensor(f"{part}_1_bias")
+    assert header["format_version"] == 1
+    np.testing.assert_allclose(x, stored.obsm["X_udrn"], atol=1e-4)
