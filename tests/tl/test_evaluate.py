@@ -108,9 +108,9 @@ def test_stability_over_repeats(atlas):
     assert stability.loc["Gene39", "share"] == 100
     assert stability["share"].sum() == pytest.approx(800)
     assert set(stability.index[stability["stored"]]) <= set(panel(atlas))
-    repeats = card.repeats.loc[("type", "udrn"), "neighbours"]
+    repeats = card.repeats.loc[("type", "udrn"), "redundancy"]
     assert repeats.nunique() == 3
-    assert repeats.mean() == pytest.approx(card.summary.loc["udrn", "neighbours"])
+    assert repeats.mean() == pytest.approx(card.summary.loc["udrn", "redundancy"])
 
 
 def test_the_call_is_repeated_after_saving_and_reordering(atlas, method, saved_and_read):
