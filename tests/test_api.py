@@ -36,7 +36,7 @@ def test_signatures():
     assert list(signatures()) == PINNED.read_text().splitlines()
 
 
-@pytest.mark.parametrize(("name", "member"), public())
+@pytest.mark.parametrize(("name", "member"), list(public()))
 def test_each_parameter_is_documented_and_there_is_an_example(name, member):
     text = inspect.getdoc(member)
     documented = {each for names in re.findall(r"^\w+(?:, \w+)*$", text, re.MULTILINE) for each in names.split(", ")}

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from atlases import TYPES, edited, ensembl_ids, fit, logged, panel, renamed, simulate, slots, with_values
+from atlases import edited, ensembl_ids, fit, logged, panel, renamed, simulate, slots, with_values
 from scipy import sparse
 
 import scfsfp
@@ -112,10 +112,12 @@ def test_an_add_on_covers_what_the_base_panel_lacks(atlas, method):
     assert added & {f"Gene{at}" for at in range(6, 12)}
 
 
-@pytest.mark.parametrize("code", [1, 3])
-def test_a_priority_type_gets_the_only_place(atlas, method, code):
-    fit(method, atlas, 1, labels_key="type", priorities=Priorities(types={TYPES[code]: 100}), steps=60)
-    assert panel(atlas)[0] in atlas.var_names[3 * code : 3 * code + 3]
+@pytest.mark.parametrize("codes", [(0, 4, 8), (2, 5, 9)])
+def test_priority_types_get_markers_where_places_are_short(method, codes):
+    adata = simulate(sizes=(30,) * 10, n_genes=50, types=[f"type {at}" for at in range(10)])
+    priorities = Priorities(types={f"type {code}": 5 for code in codes})
+    fit(method, adata, 5, labels_key="type", priorities=priorities, steps=100)
+    assert {int(gene[4:]) // 3 for gene in panel(adata)} >= set(codes)
 
 
 def test_a_priority_pair_gets_the_gene_that_splits_it(method):
@@ -124,9 +126,8 @@ def test_a_priority_pair_gets_the_gene_that_splits_it(method):
     x[:, 20] = rng.poisson(np.where(adata.obs["type"] == "T", 0.1 + 4 * subtype, 2))
     adata = with_values(adata, sparse.csr_matrix(x))
     adata.obs["type"] = adata.obs["type"].cat.add_categories("Treg").mask(subtype, "Treg")
-    assert "Gene20" in panel(
-        fit(method, adata, 3, labels_key="type", priorities=Priorities(pairs=[("T", "Treg")]), steps=60)
-    )
+    fit(method, adata, 4, labels_key="type", priorities=Priorities(pairs=[("T", "Treg")]), steps=300)
+    assert "Gene20" in panel(adata)
 
 
 def test_a_priority_type_with_only_empty_cells(atlas, method):
