@@ -15,6 +15,7 @@ def selector(method, size=SIZE, **keywords):
     return getattr(scfsfp, method.upper())(size, **short(method, **keywords))
 
 
+@pytest.mark.filterwarnings("ignore:.* cells are all zero")
 def test_scikit_learns_checks(method):
     results = check_estimator(selector(method, 1, steps=2), on_skip=None, on_fail=None)
     assert {each["check_name"]: each["exception"] for each in results if each["status"] == "failed"} == {}

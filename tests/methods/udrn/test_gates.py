@@ -37,7 +37,7 @@ def test_a_gate_closes_below_the_threshold_and_stays_closed(noise):
     assert gate(1)[:4].tolist() == [5, 0, 0, 5]
 
 
-@pytest.mark.parametrize("weights", [np.linspace(0.09, 0.01, 40), np.zeros(40)], ids=["distinct", "tied"])
+@pytest.mark.parametrize("weights", [np.linspace(0.09, 0.01, 40), np.full(40, 0.05)], ids=["distinct", "tied"])
 def test_gates_that_all_fall_at_once_still_leave_the_panel(noise, weights):
     gate = ThresholdGate(limits(5, include=[39]), noise, 100)
     set_weights(gate, weights)
