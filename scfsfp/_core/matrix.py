@@ -39,6 +39,9 @@ class Matrix:
         self.gene_names = range(self.shape[1]) if gene_names is None else gene_names
         self.block_rows = int(np.clip(BLOCK_VALUES // max(self.shape[1], 1), 1, MAX_BLOCK_ROWS))
         self.is_dask = hasattr(x, "to_delayed")
+        if not self.is_dask and (chunks := getattr(x, "chunks", None)) and chunks[0] <= 2 * self.block_rows:
+            # Whole stored chunks, or each would be unpacked once for every block that it reaches into.
+            self.block_rows = max(self.block_rows // chunks[0], 1) * chunks[0]
         if self.is_dask and isinstance(x._meta, np.ndarray):
             require_memory(
                 2 * max(x.chunks[0]) * self.shape[1] * x.dtype.itemsize,

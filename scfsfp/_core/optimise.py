@@ -53,7 +53,7 @@ def check_finite(loss: torch.Tensor) -> float:
     if not torch.isfinite(loss):
         raise FloatingPointError(
             "The loss is no longer finite, and nothing was stored. "
-            "Lower the learning rate, for example with options={'learning_rate': 1e-4}, or rescale extreme values."
+            "Lower 'learning_rate' (and UDRN's 'map_learning_rate') in `options`, or rescale extreme values."
         )
     return loss.item()
 

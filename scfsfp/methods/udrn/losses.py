@@ -38,14 +38,26 @@ def fuzzy_cross_entropy(
 
 
 def neighbour_contrast(mapped: Tensor, mapped_partners: Tensor) -> Tensor:
-    """InfoNCE with a Cauchy kernel: each cell must find its own neighbour among everyone's, in the map."""
-    logits = -squared_distances(mapped, mapped_partners).log1p()
+    """InfoNCE with a squared Cauchy kernel: each cell must find its own neighbour among everyone's, in the map."""
+    logits = -2 * squared_distances(mapped, mapped_partners).log1p()
     return functional.cross_entropy(logits, torch.arange(len(mapped), device=mapped.device))
 
 
 def distance_contrast(values: Tensor, neighbours: Tensor, gene_weights: Tensor) -> Tensor:
-    """InfoNCE with a Gaussian kernel: each cell must find its neighbour by plain distance, on its own weighted genes."""
-    # A cell's own norm is the same for all its choices, so the softmax does not need it.
-    terms = torch.cat([2 * values * gene_weights, -gene_weights.expand_as(values)], dim=1)
-    logits = terms @ torch.cat([neighbours, neighbours.square()], dim=1).T
+    """InfoNCE with a Gaussian kernel: each cell must find its neighbour by plain distance on its weighted genes."""
+    logits = _closeness(values, neighbours, gene_weights)
     return functional.cross_entropy(logits, torch.arange(len(values), device=values.device))
+
+
+def separation(values: Tensor, labels: Tensor, gene_weights: Tensor) -> Tensor:
+    """Neighbourhood component analysis: the cells near each labelled cell, on its weighted genes, share its label."""
+    itself = torch.eye(len(values), dtype=torch.bool, device=values.device)
+    chances = _closeness(values, values, gene_weights).masked_fill(itself, -math.inf).softmax(dim=1)
+    agreement = (chances * (labels[:, None] == labels)).sum(dim=1)
+    return -((agreement + 1e-3).log() * (labels >= 0)).mean()
+
+
+def _closeness(a: Tensor, b: Tensor, gene_weights: Tensor) -> Tensor:
+    """Minus the weighted squared distances, without each row's own norm, which a softmax does not need."""
+    terms = torch.cat([2 * a * gene_weights, -gene_weights.expand_as(a)], dim=1)
+    return terms @ torch.cat([b, b.square()], dim=1).T

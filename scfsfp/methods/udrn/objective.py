@@ -14,6 +14,9 @@ from .gates import Gate
 from .network import Network
 from .settings import Settings
 
+#: The mean squared distance between two cells in the separation loss is twice this.
+SEPARATION_SPREAD = 8.0
+
 
 class Objective:
     """With a gate, the loss that chooses the panel. Without one, the loss that finishes the map."""
@@ -22,7 +25,9 @@ class Objective:
         self.network, self.batches, self.settings = network, batches, settings
         self.groups = to_device(problem.structure.groups, problem.device)
         self.targets = to_device(problem.structure.targets, problem.device)
-        self.group_weight = settings.group_weight if problem.cells.labels is None else settings.label_weight
+        labelled = problem.cells.labels is not None
+        self.group_weight = settings.label_weight if labelled else settings.group_weight
+        self.separation_weight = settings.separation_weight * labelled
         #: The log of the factor on distances in the distance loss, which is learnt.
         self.sharpness = torch.full((), 1.5, device=problem.device, requires_grad=True)
         self.originals = batches.scaled(batches.values) if settings.reconstruction_weight else None
@@ -33,7 +38,8 @@ class Objective:
         contrast = gate is None and bool(settings.contrast_weight)
         rows, inputs = self.batches.draw(augmented=bool(settings.fuzzy_weight), partnered=contrast)
         n = len(rows)
-        latent = network.backbone(inputs if gate is None else inputs * gate(len(inputs)))
+        gates = None if gate is None else gate(len(inputs))
+        latent = network.backbone(inputs if gates is None else inputs * gates)
         mapped: tuple[Tensor, ...] = network.projector(latent).split(n) if settings.fuzzy_weight or contrast else ()
         latent, terms = latent[:n], []
         if settings.fuzzy_weight:
@@ -51,6 +57,10 @@ class Objective:
             terms.append(settings.component_weight / n * error)
         if settings.distance_weight and gate is not None:
             terms.append(settings.distance_weight * self._distance_loss(gate))
+        if self.separation_weight and gate is not None and gates is not None:
+            factor = SEPARATION_SPREAD / (inputs[:n].var(dim=0) @ gate.shares() + 1e-9)
+            error = losses.separation(inputs[:n], self.groups[rows], gates.expand_as(inputs)[:n] * factor)
+            terms.append(self.separation_weight * error)
         if network.decoder and self.originals is not None:
             # Once the gates have closed, the first outputs are reused for the panel.
             rebuilt = network.decoder(latent)[:, : self.originals.shape[1]]

@@ -17,13 +17,14 @@ class Settings(StructureSettings):
     gate: Literal["sampled", "threshold"] = "sampled"
     gate_learning_rate: float = 0.05
     backbone: tuple[int, ...] = (128, 64)
-    projector: tuple[int, ...] = (128,)
+    projector: tuple[int, ...] = (128, 64)
     batch_norm: bool = False
     standardise: bool = True
 
     max_steps: int | None = 2000
     batch_size: int = 256
     learning_rate: float = 3e-3
+    map_learning_rate: float = 8e-3
     weight_decay: float = 0.05
     anneal: bool = True
     warmup_share: float = 0.0
@@ -41,7 +42,8 @@ class Settings(StructureSettings):
     label_weight: float = 3.0
     component_weight: float = 10.0
     distance_weight: float = 3.0
-    contrast_weight: float = 1.0
+    separation_weight: float = 4.5
+    contrast_weight: float = 10.0
 
     def __post_init__(self) -> None:
         if self.batch_size < 2 or self.warmup_share >= 1:
@@ -64,6 +66,7 @@ PAPER = Settings(
     max_steps=None,
     batch_size=1000,
     learning_rate=1e-3,
+    map_learning_rate=1e-3,
     weight_decay=0.01,
     anneal=False,
     warmup_share=1 / 3,
@@ -76,6 +79,7 @@ PAPER = Settings(
     label_weight=0.0,
     component_weight=0.0,
     distance_weight=0.0,
+    separation_weight=0.0,
     contrast_weight=0.0,
 )
 RECIPES = {"default": Settings(), "paper": PAPER}

@@ -20,7 +20,8 @@ N_RECORDS = 100
 def train(objective: Objective, n_steps: int, gate: Gate | None = None) -> dict[str, np.ndarray]:
     """Run one stage, and return its history."""
     settings, network = objective.settings, objective.network
-    optimiser = Adam(network.parameters(), settings.learning_rate, settings.weight_decay)
+    rate = settings.learning_rate if gate else settings.map_learning_rate
+    optimiser = Adam(network.parameters(), rate, settings.weight_decay)
     gate_optimiser = Adam([objective.sharpness, *(gate.parameters() if gate else [])], settings.gate_learning_rate)
     warmup = settings.warmup_share * n_steps
     history: dict[str, list[Any]] = defaultdict(list)
@@ -40,7 +41,7 @@ def train(objective: Objective, n_steps: int, gate: Gate | None = None) -> dict[
             history["n_open"].append(int(gate.is_open().sum()))
             history["lambda"].append(gate.pressure.item())
             if _drop_closed(gate, objective):
-                optimiser = Adam(network.parameters(), settings.learning_rate, settings.weight_decay)
+                optimiser = Adam(network.parameters(), rate, settings.weight_decay)
     return {name: np.array(values) for name, values in history.items()}
 
 

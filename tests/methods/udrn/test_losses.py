@@ -56,7 +56,7 @@ def test_the_fuzzy_target_is_not_detached_and_twins_give_finite_gradients(normal
 
 def test_neighbour_contrast(normal):
     mapped, partners = normal(6, 2), normal(6, 2)
-    logits = [[-math.log(1 + math.dist(a, b) ** 2) for b in partners] for a in mapped]
+    logits = [[-2 * math.log(1 + math.dist(a, b) ** 2) for b in partners] for a in mapped]
     assert losses.neighbour_contrast(mapped, partners) == pytest.approx(info_nce(logits))
 
 
@@ -64,3 +64,13 @@ def test_distance_contrast(normal):
     values, neighbours, weights = normal(6, 4), normal(6, 4), normal(6, 4).abs()
     logits = [[-float(own @ (a - b) ** 2) for b in neighbours] for a, own in zip(values, weights, strict=True)]
     assert losses.distance_contrast(values, neighbours, weights) == pytest.approx(info_nce(logits))
+
+
+def test_separation(normal):
+    values, weights, labels = normal(6, 4), normal(6, 4).abs(), [0, 1, 0, -1, 1, 2]
+    total = 0
+    for i, label in enumerate(labels):
+        kernel = {j: math.exp(-weights[i] @ (values[i] - values[j]) ** 2) for j in range(6) if j != i}
+        agreement = sum(value for j, value in kernel.items() if labels[j] == label) / sum(kernel.values())
+        total -= math.log(agreement + 1e-3) if label >= 0 else 0
+    assert losses.separation(values, torch.tensor(labels), weights) == pytest.approx(total / 6)
