@@ -25,6 +25,7 @@ ABLATIONS = {
     "the fuzzy loss added": {"fuzzy_weight": 10},
     "the paper's augmentation": {"augmentation": "normal"},
     "no augmentation": {"augmentation": "none"},
+    "no rare types": {"rare_types": False},
     "no thinning": {"thinned_share": 0},
     "no balance": {"balance": 0},
     "no standardising": {"standardise": False},
@@ -34,7 +35,7 @@ ABLATIONS = {
     "no separation loss": {"separation_weight": 0},
 }
 #: Ablations that are slow, or mean nothing, with or without labels run only the other way.
-ONLY = {"no shortlist": "udrn", "the paper's network": "udrn", "no separation loss": "s-udrn"}
+ONLY = {"no rare types": "udrn", "no shortlist": "udrn", "the paper's network": "udrn", "no separation loss": "s-udrn"}
 BASELINES = {"udrn": "regression", "s-udrn": "label_regression", "iclfs": "pca_loadings"}
 
 

@@ -39,6 +39,7 @@ def pose(
         rng,
         n_neighbors=settings.n_neighbors,
         resolution=settings.resolution,
+        rare_types=settings.rare_types,
         positions=positions,
         neighbours=neighbours,
         device=device,

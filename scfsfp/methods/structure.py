@@ -12,6 +12,7 @@ from .._core.cells import Cells
 from .._core.clusters import louvain
 from .._core.pca import moments, principal_components
 from .integrate import remove_batch_effects
+from .rare import split_off_rare_types
 
 N_VARIABLE_GENES = 2000
 N_COMPONENTS = 50
@@ -24,6 +25,7 @@ class StructureSettings:
     max_cells: int = 16_000
     n_neighbors: int = 10
     resolution: float = 2.0
+    rare_types: bool = True
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Structure:
     #: The space in which cells are compared: principal components, or the user's representation.
     positions: np.ndarray
     neighbours: np.ndarray
-    #: The neighbours that share a cell's label. Without labels, these are the neighbours.
+    #: The nearest cells of a cell's own label or rare type. For other cells, these are the neighbours.
     partners: np.ndarray
     #: The labels, or else clusters. -1 is an unlabelled cell.
     groups: np.ndarray
@@ -45,13 +47,15 @@ def find_structure(
     *,
     n_neighbors: int = 10,
     resolution: float = 2.0,
+    rare_types: bool = False,
     positions: np.ndarray | None = None,
     neighbours: np.ndarray | None = None,
     device: object = "cpu",
 ) -> Structure:
     """Fill in whatever the user did not bring."""
+    variable = cells.values[:, variable_genes(cells)]
     if positions is None:
-        positions = principal_components(cells.values[:, variable_genes(cells)], N_COMPONENTS, rng)
+        positions = principal_components(variable, N_COMPONENTS, rng)
     positions = positions - positions.mean(axis=0)
     positions = positions / (np.abs(positions).max() or 1)
     if cells.batches is not None:
@@ -66,14 +70,18 @@ def find_structure(
         )
 
     if cells.labels is None:
-        groups, partners = louvain(neighbours, resolution, rng), neighbours
+        groups = clusters = louvain(neighbours, resolution, rng)
+        if rare_types and cells.size_factors is not None:
+            groups = split_off_rare_types(variable, clusters)
+        known = np.where(groups == clusters, -1, groups)
     else:
-        groups, partners = cells.labels, neighbours.copy()
-        for label in np.unique(groups[groups >= 0]):
-            rows = np.flatnonzero(groups == label)
-            partners[rows] = rows[graph.build_neighbours(positions[rows], neighbours.shape[1], rng, device)]
-        if given:
-            partners = graph.within_groups(neighbours, groups, fallback=partners)
+        groups = known = cells.labels
+    partners = neighbours.copy()
+    for label in np.unique(known[known >= 0]):
+        rows = np.flatnonzero(known == label)
+        partners[rows] = rows[graph.build_neighbours(positions[rows], neighbours.shape[1], rng, device)]
+    if given and cells.labels is not None:
+        partners = graph.within_groups(neighbours, groups, fallback=partners)
 
     targets = graph.averaging_matrix(neighbours) @ positions / np.sqrt(positions.std(axis=0) + 1e-6)
     targets -= targets.mean(axis=0)

@@ -318,7 +318,7 @@ def test_a_failure_in_training_keeps_the_earlier_result(fitted, method, monkeypa
 def test_a_loss_that_is_not_finite(atlas, method):
     before = slots(atlas)
     with pytest.raises(FloatingPointError, match="learning_rate"):
-        fit(method, atlas, options={"learning_rate": 1e30})
+        fit(method, atlas, options={"map_learning_rate" if method == "embed" else "learning_rate": 1e30})
     assert slots(atlas) == before
 
 

@@ -76,6 +76,7 @@ class Settings(StructureSettings):
 
 PAPER = Settings(
     max_cells=100_000,
+    rare_types=False,
     profile_cells=None,
     regime="auto",
     max_steps=100,

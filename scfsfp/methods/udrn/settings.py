@@ -55,6 +55,7 @@ class Settings(StructureSettings):
 
 PAPER = Settings(
     max_cells=100_000,
+    rare_types=False,
     n_neighbors=5,
     shortlist=None,
     gate="threshold",
