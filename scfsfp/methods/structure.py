@@ -80,7 +80,9 @@ def find_structure(
     for label in np.unique(known[known >= 0]):
         rows = np.flatnonzero(known == label)
         partners[rows] = rows[graph.build_neighbours(positions[rows], neighbours.shape[1], rng, device)]
-    if given and cells.labels is not None:
+    if cells.labels is None and known.max() >= 0:  # the graph missed these types, too
+        neighbours = partners = graph.within_groups(neighbours, known + 1, fallback=partners)
+    elif given and cells.labels is not None:
         partners = graph.within_groups(neighbours, groups, fallback=partners)
 
     targets = graph.averaging_matrix(neighbours) @ positions / np.sqrt(positions.std(axis=0) + 1e-6)
