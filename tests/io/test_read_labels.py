@@ -124,3 +124,8 @@ def test_labels_follow_names_not_order(tmp_path_factory, names, random):
     adata = cells(*(f"{name}-{random.randrange(100)}" for name in names))
     read_labels(adata, path)
     assert labels_of(adata) == [f"type of {name}" for name in names]
+
+
+def test_a_column_without_any_label_is_refused(joined):
+    with pytest.raises(ValueError, match=r"column of cell types is empty.*label_column"):
+        joined("ab", "cell,cell_type,final\na,,T\nb,NA,B\n")

@@ -27,6 +27,8 @@ def read_label_tables(
     with ExitStack() as stack:
         sources = find_tables(as_paths(paths), stack)
         table = pd.concat([_read_one(source, cell_column, label_column) for source in sources])
+    if len(table) and table["cell_type"].isna().all():
+        raise ValueError("The annotations' column of cell types is empty. Name the right one with `label_column`.")
     n_labels = table.groupby(level=0, sort=False)["cell_type"].nunique()
     if len(torn := n_labels.index[n_labels > 1]):
         warn(f"The annotations give different labels to the same cell, which stays unlabelled: {listed(torn, 3)}.")
