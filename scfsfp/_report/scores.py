@@ -20,6 +20,7 @@ SCORE_MEANINGS = {
 }
 BASELINE_MEANINGS = {
     "regression": "Baseline: genes added one at a time to explain the principal components.",
+    "label_regression": "Baseline: genes added one at a time to explain the cell types.",
     "markers": "Baseline: the top marker genes of each type.",
     "variable": "Baseline: the most variable genes.",
     "random": "Baseline: random genes.",

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._core.pca import group_means
-from ..panel.greedy import greedy_panel
+from ..panel.greedy import Regression, greedy_panel
 from .problem import Problem
 from .structure import variable_genes
 
@@ -16,6 +16,11 @@ def _by_order(problem: Problem, order: np.ndarray) -> np.ndarray:
     scores = np.zeros(len(problem.limits.allowed))
     scores[order] = np.arange(len(order), 0, -1)
     return problem.limits.best(scores)
+
+
+def _by_regression(problem: Problem, cross: np.ndarray) -> np.ndarray:
+    criterion = Regression(problem.evidence.covariance, cross)
+    return problem.screened[greedy_panel([criterion], problem.limits.among(problem.screened))]
 
 
 def variable(problem: Problem) -> np.ndarray:
@@ -30,7 +35,12 @@ def random(problem: Problem) -> np.ndarray:
 
 def regression(problem: Problem) -> np.ndarray:
     """Forward regression on to the principal components."""
-    return problem.screened[greedy_panel(problem.evidence.criteria()[:1], problem.limits.among(problem.screened))]
+    return _by_regression(problem, problem.evidence.with_components)
+
+
+def label_regression(problem: Problem) -> np.ndarray:
+    """Forward regression on to the labels, or else the clusters."""
+    return _by_regression(problem, problem.evidence.with_groups)
 
 
 def markers(problem: Problem) -> np.ndarray:
@@ -47,5 +57,5 @@ def markers(problem: Problem) -> np.ndarray:
 
 
 BASELINES: dict[str, Callable[[Problem], np.ndarray]] = {
-    baseline.__name__: baseline for baseline in (regression, markers, variable, random)
+    baseline.__name__: baseline for baseline in (regression, label_regression, markers, variable, random)
 }

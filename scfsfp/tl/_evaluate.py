@@ -61,8 +61,9 @@ def evaluate(
     genes
         Your own panel, or several under their names.
     baselines
-        Any of `"regression"` (forward regression on to principal components), `"markers"` (top t statistics of each
-        type), `"variable"` and `"random"`. They get the first panel's size, limits and labels.
+        Any of `"regression"` (forward regression on to principal components), `"label_regression"` (on to the types),
+        `"markers"` (top t statistics of each type), `"variable"` and `"random"`. They get the first panel's size,
+        limits and labels.
     batch_key
         A column of donors or samples. Whole batches are then held out.
     groupby
@@ -94,7 +95,7 @@ def evaluate(
     >>> scfsfp.tl.udrn(adata, n_top_genes=16)
     >>> card = scfsfp.tl.evaluate(adata, labels_key="bulk_labels", genes=["CD3D", "CD79A", "LYZ"], maps=False)
     >>> list(card.summary.index)
-    ['udrn', 'udrn (stored)', 'genes', 'regression', 'markers', 'variable', 'random']
+    ['udrn', 'udrn (stored)', 'genes', 'regression', 'label_regression', 'markers', 'variable', 'random']
     """
     from .._core.device import choose_device
     from .._core.optimise import explained_failures

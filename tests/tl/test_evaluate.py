@@ -18,13 +18,14 @@ def test_the_whole_card(atlas, method):
     card = evaluate(adata, genes={"good": MARKERS, "noise": NOISE})
     summary = card.summary
     stored = f"{method} (stored)"
-    assert list(summary.index) == [method, stored, "good", "noise", "regression", "markers", "variable", "random"]
+    informed = ["regression", "label_regression", "markers", "variable"]
+    assert list(summary.index) == [method, stored, "good", "noise", *informed, "random"]
     assert list(summary.index[summary["in_sample"]]) == [stored]
-    assert summary["n_genes"].tolist() == [8, 8, 4, 4, 8, 8, 8, 8]
+    assert summary["n_genes"].tolist() == [8, 8, 4, 4, 8, 8, 8, 8, 8]
     scores = summary.drop(columns=["n_genes", "selected_on", "in_sample"])
     assert ((scores >= 0) & (scores <= 100)).all(axis=None)
     assert (scores.loc["good"] > scores.loc["noise"]).all()
-    assert (summary.loc[["good", "regression", "markers", "variable"], "macro_f1"] > 90).all()
+    assert (summary.loc[["good", *informed], "macro_f1"] > 90).all()
 
     assert card.recall.loc["type", "n_cells"].to_dict() == dict.fromkeys(TYPES, 10)
     assert card.recall["noise"].mean() == pytest.approx(summary.loc["noise", "accuracy"])
@@ -42,7 +43,13 @@ def test_held_out_cells_take_no_part_in_the_choice(atlas, method):
     atlas.obs["half"] = np.arange(160) % 2
     x = np.where(atlas.obs[["half"]].to_numpy() == np.arange(40) % 2, atlas.X.toarray(), 0)
     adata = fit(method, with_values(atlas, sparse.csr_matrix(x)), labels_key="type")
-    card = evaluate(adata, batch_key="half", maps=False, sizes=[], baselines=["regression", "markers", "variable"])
+    card = evaluate(
+        adata,
+        batch_key="half",
+        maps=False,
+        sizes=[],
+        baselines=["regression", "label_regression", "markers", "variable"],
+    )
     assert len({int(gene[4:]) % 2 for gene in card.stability.index.unique("gene")}) == 1
     assert len({int(gene[4:]) % 2 for gene in panel(adata)}) == 2
 
