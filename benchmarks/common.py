@@ -36,5 +36,5 @@ class Table:
 
     def add(self, **row):
         row = {name: round(value, 2) if isinstance(value, float) else value for name, value in row.items()}
-        pd.concat([self.read(), pd.DataFrame([row])]).to_csv(self.path, index=False)
+        pd.DataFrame([*self.read().to_dict("records"), row]).to_csv(self.path, index=False)
         print(row, flush=True)

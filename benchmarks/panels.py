@@ -23,7 +23,7 @@ ABLATIONS = {
     "the paper's gate": {"gate": "threshold", "gate_learning_rate": 1e-3},
     "the paper's network": {"backbone": (500, 300, 80), "batch_norm": True},
     "the fuzzy loss added": {"fuzzy_weight": 10},
-    "the paper's augmentation": {"augmentation": "normal"},
+    "normal augmentation": {"augmentation": "normal"},
     "no augmentation": {"augmentation": "none"},
     "no rare types": {"rare_types": False},
     "no thinning": {"thinned_share": 0},

@@ -17,20 +17,21 @@ from sklearn.neighbors import NearestNeighbors
 
 from scfsfp import UDRN
 
-ABLATION = {"n_images": 10_000, "max_steps": 1000}
+ABLATION = {"n_images": 10_000, "max_steps": 1500, "batch_size": 250}
 #: With as many places as pixels, no gate is pressed to close: that is λ = 0.
 RUNS = {
     "full": {"n_images": 70_000, "max_steps": 5000},
-    "normal augmentation": ABLATION,
+    "the recipe": ABLATION,
     "all pixels (λ = 0)": ABLATION | {"n_features": None},
     "no augmentation": ABLATION | {"augmentation": "none"},
-    "uniform augmentation": ABLATION | {"augmentation": "uniform"},
-    "Bernoulli augmentation": ABLATION | {"augmentation": "bernoulli"},
+    "uniform augmentation, 0.3": ABLATION | {"augmentation": "uniform", "augmentation_strength": 0.3},
+    "normal augmentation, 0.3": ABLATION | {"augmentation": "normal", "augmentation_strength": 0.3},
+    "Bernoulli augmentation, 0.3": ABLATION | {"augmentation_strength": 0.3},
     "reconstruction loss": ABLATION | {"fuzzy_weight": 0, "reconstruction_weight": 1},
     "no exaggeration": ABLATION | {"exaggeration": 0},
     "exaggeration 1": ABLATION | {"exaggeration": 1},
 }
-DRAWN = {"all pixels (λ = 0)": "All pixels", "normal augmentation": "64 pixels"}
+DRAWN = {"all pixels (λ = 0)": "All pixels", "the recipe": "64 pixels"}
 
 
 def structure_score(all_pixels, selected):

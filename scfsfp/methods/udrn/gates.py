@@ -77,19 +77,21 @@ class Gate(nn.Module):
 class ThresholdGate(Gate):
     """The paper's gate (Eq. 14 and 18): a weight that closes for good when an L1 penalty takes it below 0.1."""
 
-    START, THRESHOLD = 0.2, 0.1
+    START, THRESHOLD, CLOSING_SHARE = 0.2, 0.1, 0.8
 
     def __init__(self, limits: Limits, noise: Noise, n_steps: int) -> None:
         super().__init__(limits, noise, self.START)
         self.open = torch.ones_like(self.included)
         self.closed_at = torch.ones_like(self.weight)
-        self.growth = 40 / max(n_steps, 100)
+        self.growth = 4 / max(n_steps, 100)
+        self.behind_schedule = torch.zeros((), dtype=torch.bool, device=noise.device)
 
     def forward(self, n_rows: int) -> Tensor:
         return (self.weight * self.open)[self.live]
 
     def penalty(self) -> Tensor:
-        closing = self.open & ~self.included & (self.open.sum() > self.limits.size)
+        """It pauses on schedule: a steady one closes all gates at once, before any can make up for another."""
+        closing = self.open & ~self.included & self.behind_schedule
         return self.pressure * (self.weight.abs() * closing * (1 + self._costs())).sum()
 
     @torch.no_grad()
@@ -102,9 +104,9 @@ class ThresholdGate(Gate):
         self.open = still_open
         if progress < 0:
             return
-        n_open = self.open.sum()
-        behind = (n_open / self._scheduled(len(self.open), self.limits.size, progress / 0.8)).log()
-        growth = self.growth * (0.1 + 3 * behind).clamp(0, 1) * (n_open > self.limits.size)
+        wanted = self._scheduled(len(self.open), self.limits.size, progress / self.CLOSING_SHARE)
+        self.behind_schedule = self.open.sum() > round(wanted)
+        growth = self.growth * self.behind_schedule
         first = 0.1 * loss / self.openings().abs().sum()
         self.pressure = (self.pressure * growth.exp()).where(self.pressure > 0, first)
         self._update_prices(held.float(), 1.0, 0.2)
