@@ -83,7 +83,7 @@ class ThresholdGate(Gate):
         super().__init__(limits, noise, self.START)
         self.open = torch.ones_like(self.included)
         self.closed_at = torch.ones_like(self.weight)
-        self.growth = 4 / max(n_steps, 100)
+        self.growth = 40 / max(n_steps, 100)
         self.behind_schedule = torch.zeros((), dtype=torch.bool, device=noise.device)
 
     def forward(self, n_rows: int) -> Tensor:
@@ -106,7 +106,7 @@ class ThresholdGate(Gate):
             return
         wanted = self._scheduled(len(self.open), self.limits.size, progress / self.CLOSING_SHARE)
         self.behind_schedule = self.open.sum() > round(wanted)
-        growth = self.growth * self.behind_schedule
+        growth = self.growth * (0.1 + (self.open.sum() / wanted).log()).clamp(0, 1) * self.behind_schedule
         first = 0.1 * loss / self.openings().abs().sum()
         self.pressure = (self.pressure * growth.exp()).where(self.pressure > 0, first)
         self._update_prices(held.float(), 1.0, 0.2)

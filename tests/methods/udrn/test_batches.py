@@ -42,7 +42,7 @@ def test_balanced_batches_show_a_small_group_as_often_as_a_large_one(posed, nois
     [
         {"augmentation": "none"},
         {"augmentation": "uniform"},
-        {"augmentation": "bernoulli"},
+        {"augmentation": "normal"},
         {"exaggeration": 1.0},
         {"fuzzy_weight": 0.0, "reconstruction_weight": 1.0},
         {"group_weight": 1.0},

@@ -52,10 +52,21 @@ def test_lambda_waits_for_the_warm_up_then_starts_at_a_tenth_of_the_loss_and_gro
     gate = ThresholdGate(limits(5), noise, 100)
     gate.advance(-0.1, 3 * ONE)
     assert gate.penalty() == 0
-    gate.advance(0.01, 3 * ONE)
+    gate.advance(0.1, 3 * ONE)
     assert gate.penalty().item() == pytest.approx(0.3)
-    gate.advance(0.02, 3 * ONE)
+    gate.advance(0.2, 3 * ONE)
     assert gate.penalty() > 0.3
+
+
+def test_lambda_pauses_while_the_count_is_on_schedule(noise):
+    gate = ThresholdGate(limits(5), noise, 100)
+    set_weights(gate, [0.2] * 20 + [0.05] * 20)
+    gate.advance(0.1, ONE)
+    pressure = gate.pressure.item()
+    gate.advance(0.2, ONE)
+    assert (gate.penalty().item(), gate.pressure.item()) == (0, pressure)
+    gate.advance(0.5, ONE)
+    assert gate.penalty() > 0
 
 
 @pytest.mark.parametrize("size", [1, 8, 39])
