@@ -21,6 +21,7 @@ ABLATION = {"n_images": 10_000, "max_steps": 1500, "batch_size": 250}
 #: With as many places as pixels, no gate is pressed to close: that is λ = 0.
 RUNS = {
     "full": {"n_images": 70_000, "max_steps": 5000},
+    "full, default recipe": {"n_images": 70_000, "max_steps": 2000, "recipe": "default"},
     "the recipe": ABLATION,
     "all pixels (λ = 0)": ABLATION | {"n_features": None},
     "no augmentation": ABLATION | {"augmentation": "none"},
@@ -39,14 +40,14 @@ def structure_score(all_pixels, selected):
     return 100 * float((found[0][:, :, None] == found[1][:, None, :]).any(axis=2).mean())
 
 
-def run(n_images, max_steps, n_features=64, **options):
+def run(n_images, max_steps, n_features=64, recipe="paper", **options):
     stored = np.load(SHARED / "data" / "tables" / "mnist.npz")
     order = np.random.default_rng(0).permutation(70_000)[:n_images]
     x, y = stored["X"][order].astype(np.float32) / 255, stored["y"][order]
     train, test = slice(n_images * 8 // 10), slice(n_images * 9 // 10, None)
     start = time.process_time()
     size = n_features or int((x[train].std(axis=0) > 0).sum())
-    model = UDRN(size, recipe="paper", max_steps=max_steps, options=options).fit(x[train])
+    model = UDRN(size, recipe=recipe, max_steps=max_steps, options=options).fit(x[train])
     seconds, selected, mapped = time.process_time() - start, model.transform(x), model.embed(x)
     accuracy, map_accuracy = (
         100 * ExtraTreesClassifier(50, random_state=0).fit(seen[train], y[train]).score(seen[test], y[test])
