@@ -77,12 +77,12 @@ def sizes():
 def ablations():
     rows = first_split(32)[SCORES]
     changed = rows[rows.index.str.contains("udrn: ")].sort_index(key=lambda names: names.str[0] == "s", kind="stable")
-    return signed(rows.loc[changed.index.str.partition(":").get_level_values(0)].set_axis(changed.index) - changed)
+    return signed(rows.loc[changed.index.str.split(":").str[0]].set_axis(changed.index) - changed)
 
 
 def iclfs():
     order = ["iclfs", "iclfs: laplacian", "iclfs: random", "pca_loadings", "udrn"]
-    return first_split(64).reindex(order)[[*SCORES, "cpu_seconds"]]
+    return first_split(64).reindex(order)[[*SCORES, "cpu_seconds"]].astype(object).fillna({"cpu_seconds": ""})
 
 
 def mean_over_sets(name, by):
