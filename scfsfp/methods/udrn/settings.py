@@ -42,7 +42,7 @@ class Settings(StructureSettings):
     label_weight: float = 3.0
     component_weight: float = 10.0
     distance_weight: float = 3.0
-    separation_weight: float = 4.5
+    separation_weight: float = 18.0
     contrast_weight: float = 10.0
 
     def __post_init__(self) -> None:
