@@ -63,6 +63,8 @@ def choose(name, split, size, method):
     if variant == "no network":
         with mock.patch.object(udrn, "shortlist", greedy_shortlist):
             return fit(train, size, labels=labels, max_steps=2)[1], None
+    if variant == "another seed":
+        return fit(train, size, labels=labels, options=PANEL_ONLY, random_state=1)[1], None
     if not variant and split == 0 and size in (32, 64):
         return fit(train, size, labels=labels)[1:]
     return fit(train, size, labels=labels, options=PANEL_ONLY | ABLATIONS.get(variant, {}))[1], None
@@ -73,7 +75,7 @@ def studies(sets, splits):
     main, first = ["udrn", "s-udrn", "regression", "label_regression"], splits[:1]
     ablations = [
         f"{tool}: {variant}"
-        for variant, tool in product([*ABLATIONS, "no network"], main[:2])
+        for variant, tool in product([*ABLATIONS, "no network", "another seed"], main[:2])
         if ONLY.get(variant, tool) == tool
     ]
     peers = Table("peer_panels").read().query("status == 'done' and set in @sets")
