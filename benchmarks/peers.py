@@ -51,7 +51,7 @@ def nsforest(adata):
 
     adata = nsforest.pp.prep_medians(adata, "cell_type")
     adata = nsforest.pp.prep_binary_scores(adata, "cell_type")
-    found = nsforest.nsforesting.NSForest(adata, "cell_type", n_jobs=1)
+    found = nsforest.nsforesting.NSForest(adata, "cell_type", n_jobs=1, output_folder="./")
     pairs = zip(found["NSForest_markers"], found["binary_genes"], strict=True)
     return in_turns([[*markers, *further] for markers, further in pairs])
 
