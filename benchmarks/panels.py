@@ -36,6 +36,8 @@ ABLATIONS = {
 }
 #: Ablations that are slow, or mean nothing, with or without labels run only the other way.
 ONLY = {"no rare types": "udrn", "no shortlist": "udrn", "the paper's network": "udrn", "no separation loss": "s-udrn"}
+#: One split leaves these in doubt, so they run on all.
+CLOSE_CALLS = ["the fuzzy loss added", "no augmentation", "no group loss"]
 BASELINES = {"udrn": "regression", "s-udrn": "label_regression", "iclfs": "pca_loadings"}
 
 
@@ -86,6 +88,7 @@ def studies(sets, splits):
         "peers": [(name, 0, 32, peer) for name, peer in sorted(zip(peers["set"], peers["peer"], strict=True))],
         "sizes": product(sets, first, [16, 32, 64, 128, 256], main),
         "ablations": product(sets, first, [32], [*main[:2], *ablations]),
+        "close_calls": product(sets, splits, [32], [name for name in ablations if name.endswith(tuple(CLOSE_CALLS))]),
     }
 
 

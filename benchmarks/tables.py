@@ -75,7 +75,14 @@ def sizes():
 
 
 def ablations():
-    rows = first_split(32)[SCORES]
+    return gains_over_variants(first_split(32)[SCORES])
+
+
+def close_calls():
+    return gains_over_variants(means(Table("panels").read().query("size == 32"), "method", 3 * len(SETS))[SCORES])
+
+
+def gains_over_variants(rows):
     changed = rows[rows.index.str.contains("udrn: ")].sort_index(key=lambda names: names.str[0] == "s", kind="stable")
     return signed(rows.loc[changed.index.str.split(":").str[0]].set_axis(changed.index) - changed)
 
@@ -115,7 +122,8 @@ def iclfs_paper():
     return published.to_frame().join(ours[["iclfs", "random", "laplacian"]])
 
 
-MADE = [targets, targets_by_set, baselines, peers, sizes, ablations, iclfs, maps, budget, add_on, transfer, iclfs_paper]
+MADE = [targets, targets_by_set, baselines, peers, sizes, ablations, close_calls]
+MADE += [iclfs, maps, budget, add_on, transfer, iclfs_paper]
 
 
 def markdown(name):
