@@ -95,9 +95,11 @@ def small_machine(monkeypatch):
 def saved_and_read(request, tmp_path):
     def round_trip(adata):
         path = tmp_path / f"saved.{request.param}"
-        with anndata.settings.override(zarr_write_format=3, auto_shard_zarr_v3=False), warnings.catch_warnings():
+        with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Consolidated metadata")  # which anndata always writes
-            getattr(adata, f"write_{request.param}")(path)
+            warnings.filterwarnings("ignore", "This setting will be removed")  # anndata 0.12 still needs it
+            with anndata.settings.override(zarr_write_format=3, auto_shard_zarr_v3=False):
+                getattr(adata, f"write_{request.param}")(path)
         return getattr(anndata, f"read_{request.param}")(path)
 
     return round_trip

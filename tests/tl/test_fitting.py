@@ -95,7 +95,10 @@ def test_the_log_names_the_scale(atlas, method, messages, form, found):
 @pytest.mark.parametrize(("slot", "advice"), [("raw", r"adata\.raw\.to_adata\(\)"), ("layers", "layer='counts'")])
 def test_scaled_values(atlas, method, slot, advice):
     adata = scaled(atlas)
-    setattr(adata, slot, atlas if slot == "raw" else {"counts": atlas.X})
+    if slot == "raw":
+        adata.raw = atlas
+    else:
+        adata.layers["counts"] = atlas.X
     with pytest.warns(UserWarning, match=f"scaled.*cannot take a query of counts.*{advice}"):
         assert_sound(fit(method, adata), method)
 
