@@ -64,8 +64,8 @@ def peers():
     for peer, runs in Table("peer_panels").read().query("status == 'done'").groupby("peer"):
         sets = [name for name in runs["set"] if (peer, name) in rows.index]
         for method in (peer, "s-udrn") if sets else ():
-            table[f"{peer}, {len(sets)} sets", method] = rows.loc[method].loc[sets, [*SCORES, "cpu_seconds"]].mean()
-    return pd.DataFrame(table).T.rename_axis(["peer", "method"])
+            table[len(sets), peer, method] = rows.loc[method].loc[sets, [*SCORES, "cpu_seconds"]].mean()
+    return pd.DataFrame(table).T.rename_axis(["sets", "peer", "method"])
 
 
 def sizes():
