@@ -140,5 +140,6 @@ def markdown(name):
 if __name__ == "__main__":
     for page in ("benchmarks.md", "reproduction.md"):
         path = FIGURES.parent / page
-        marked = r"(<!-- table: (\w+) -->\n\n)(\|.*\n)*"
-        path.write_text(re.sub(marked, lambda found: found[1] + markdown(found[2]), path.read_text()))
+        marked = r"(<!-- table: (\w+) -->\n\n)(\|.*\n)*\n*"
+        text = re.sub(marked, lambda found: f"{found[1]}{markdown(found[2])}\n", path.read_text())
+        path.write_text(text.rstrip() + "\n")
