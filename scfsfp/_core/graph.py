@@ -15,6 +15,8 @@ EXACT_SEARCH_LIMIT = 80_000
 #: The distances in a block of the exact search: few enough for a CPU's cache, and enough to keep a GPU busy.
 CPU_BLOCK = 2**21
 GPU_BLOCK = 2**27
+#: The exact search first compares bunches of this many points.
+BUNCH = 16
 
 
 @dataclass(frozen=True)
@@ -43,15 +45,25 @@ class UserGraph:
 def nearest(reference: np.ndarray, queries: np.ndarray, k: int, device: object = "cpu") -> np.ndarray:
     """The `k` rows of `reference` nearest to each query, nearest first, by exact search."""
     import torch
+    from torch.nn import functional
 
     centre = reference.mean(axis=0)
     scale = np.abs(reference - centre).max() or 1
     points = torch.tensor(((reference - centre) / scale).astype(np.float32), device=str(device))
     queried = torch.tensor(((queries - centre) / scale).astype(np.float32), device=str(device))
-    norms = points.square().sum(dim=1)
+    k = min(k, len(points))
+    n_spare = -len(points) % BUNCH
+    norms = functional.pad(points.square().sum(dim=1), (0, n_spare), value=torch.inf)
+    points = functional.pad(points, (0, 0, 0, n_spare))
+    n_bunches = len(points) // BUNCH
+    members = n_bunches * torch.arange(BUNCH, device=points.device)[:, None]
 
     def search(block: torch.Tensor) -> torch.Tensor:
-        return torch.addmm(norms, block, points.T, alpha=-2).topk(min(k, len(points)), largest=False).indices
+        """Ranking is slow, and a minimum is fast. The `k` nearest points lie in the `k` bunches that come nearest."""
+        distances = torch.addmm(norms, block, points.T, alpha=-2)
+        lowest = distances.unflatten(1, (BUNCH, n_bunches)).amin(dim=1)
+        columns = (members + lowest.topk(min(k, n_bunches), largest=False).indices[:, None]).flatten(1)
+        return columns.gather(1, distances.gather(1, columns).topk(k, largest=False).indices)
 
     on_cpu = str(device) == "cpu"
     blocks = queried.split(max((CPU_BLOCK if on_cpu else GPU_BLOCK) // len(points), 1))
@@ -146,8 +158,9 @@ def _move_nodes(edges: sparse.csr_array, resolution: float, rng: np.random.Gener
             node = nodes[row]
             is_own = links.indices == communities[node]
             others = np.bincount(communities, degree)[links.indices] - degree[node] * is_own
-            order = np.lexsort((penalty * degree[node] * others - links.data, row))
-            communities[nodes] = links.indices[order[links.indptr[:-1]]]
+            costs = penalty * degree[node] * others - links.data
+            best = np.flatnonzero(costs == np.minimum.reduceat(costs, links.indptr[:-1])[row])
+            communities[nodes] = links.indices[best[np.searchsorted(best, links.indptr[:-1])]]
         if np.mean(before != communities) < 0.01:
             break
     return communities

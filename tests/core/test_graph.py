@@ -27,6 +27,14 @@ def test_exact_search_on_any_scale_and_in_several_blocks(rng, scale, offset):
     np.testing.assert_allclose(np.take_along_axis(distances, found, 1), np.sort(distances)[:, :5], rtol=1e-5)
 
 
+@given(st.integers(1, 100), st.integers(1, 20), st.integers(0, 9))
+def test_exact_search_among_any_number_of_points_with_ties(n, k, seed):
+    points = np.random.default_rng(seed).integers(4, size=(n, 2)).astype(np.float32)
+    found, distances = graph.nearest(points, points, k), cdist(points, points)
+    assert all(len(set(row)) == min(k, n) for row in found)
+    np.testing.assert_allclose(np.take_along_axis(distances, found, 1), np.sort(distances)[:, :k])
+
+
 @given(grids, st.integers(1, 14))
 def test_built_neighbours_are_the_nearest_others(points, k):
     table, distances = graph.build_neighbours(points, k, np.random.default_rng(0)), cdist(points, points)
