@@ -58,29 +58,28 @@ def select(data: SelectionInput, settings: Settings, n_components: int = 2) -> S
     return Selection(panel, scores, trained=genes, history=history, gene_embedding=embeddings[-1].cpu().numpy())
 
 
-#: The edges of a block hold about this many stored values, which stay in a processor's cache.
-BLOCK_VALUES = 2**17
+#: A block of cells has at most this many values, however dense it gets.
+BLOCK_VALUES = 2**21
 
 
 def laplacian_scores(x: sparse.csr_array, graph: sparse.csr_array) -> np.ndarray:
     """`f' (D - W) f / f' D f` for each centred column `f` (He, Cai and Niyogi 2005). Lower is smoother on the graph.
 
-    The numerator is the sum of `w (f_i - f_j)²` over the edges, so `x` stays sparse. A constant column scores 1.
+    Centring does not change the numerator, so `x` stays sparse. A constant column scores 1.
     """
     x = x.astype(np.float64)
     weights = graph.maximum(graph.T).astype(np.float64)
-    edges = sparse.triu(weights, k=1).tocoo()
-    size = max(BLOCK_VALUES * x.shape[0] // max(x.nnz, 1), 1)
+    # `W` is symmetric, so `f' W f` needs each edge in one direction only.
+    edges = (sparse.triu(weights) + sparse.triu(weights, k=1)).tocsr()
+    size = max(BLOCK_VALUES // x.shape[1], 1)
 
-    def roughness(start: int) -> np.ndarray:
+    def products(start: int) -> np.ndarray:
         block = slice(start, start + size)
-        differences = x[edges.row[block]] - x[edges.col[block]]
-        differences.data **= 2
-        return edges.data[block] @ differences
+        return (edges[block] @ x).multiply(x[block]).sum(axis=0)
 
-    numerator = sum(in_parallel(roughness, range(0, edges.nnz, size)), np.zeros(x.shape[1]))
     degree = weights.sum(axis=1)
     squares = degree @ x.power(2)
+    numerator = np.maximum(squares - sum(in_parallel(products, range(0, x.shape[0], size))), 0)
     variance = squares - (degree @ x) ** 2 / degree.sum()
     return np.divide(numerator, variance, out=np.ones(x.shape[1]), where=variance > 1e-13 * squares).astype(np.float32)
 

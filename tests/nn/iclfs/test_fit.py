@@ -58,16 +58,16 @@ def test_the_cosine_graph(rng):
     np.testing.assert_allclose(cosine_graph(x, rng).toarray(), expected)
 
 
-@pytest.mark.parametrize("unit", [1, 1e25])
-def test_laplacian_scores(rng, unit, monkeypatch):
-    monkeypatch.setattr("scfsfp._nn.iclfs.fit.BLOCK_VALUES", 25 * 128)
+@pytest.mark.parametrize(("unit", "offset"), [(1, 0), (1e25, 0), (1, 1e4)])
+def test_laplacian_scores(rng, unit, offset, monkeypatch):
+    monkeypatch.setattr("scfsfp._nn.iclfs.fit.BLOCK_VALUES", 7 * 300)
     x, directed = rng.poisson(2, (25, 300)).astype(np.float32), rng.random((25, 25)) * (rng.random((25, 25)) < 0.2)
     weights = np.maximum(directed, directed.T)
     degree, expected = np.diag(weights.sum(axis=1)), []
     for gene in x.T:
         centred = gene - (degree @ gene).sum() / degree.sum()
         expected.append(centred @ (degree - weights) @ centred / (centred @ degree @ centred))
-    found = laplacian_scores(sparse.csr_array(x * np.float32(unit)), sparse.csr_array(directed))
+    found = laplacian_scores(sparse.csr_array(x * np.float32(unit) + np.float32(offset)), sparse.csr_array(directed))
     np.testing.assert_allclose(found, expected, rtol=1e-5)
 
 
