@@ -38,8 +38,6 @@ from .._nn.udrn.settings import Settings as UDRNSettings
 from .._transfer.labelling import coarsest_first
 from .._transfer.model import LATENT_WIDTH, check_map_fits
 
-#: The share of the map's training that a revision repeats.
-REVISION_TRAINING_SHARE = 0.5
 #: The rules whose names a result did not keep.
 UNNAMED = "the fit's rules"
 
@@ -89,13 +87,11 @@ class Request:
         """The steps of the map, which also limit the classifier's. `None` leaves them to UDRN's paper recipe."""
         settings = self.settings
         if isinstance(settings, PaperSettings):
-            steps = settings.max_steps
-        elif isinstance(settings, UDRNSettings) and settings.max_steps:
+            return settings.max_steps
+        if isinstance(settings, UDRNSettings) and settings.max_steps:
             # A given panel has no gates to train, so its steps are all the map's.
-            steps = min(settings.map_steps, settings.max_steps) if self.method else settings.max_steps
-        else:
-            steps = settings.map_steps
-        return max(round(steps * REVISION_TRAINING_SHARE), 1) if self.revision and steps else steps
+            return min(settings.map_steps, settings.max_steps) if self.method else settings.max_steps
+        return settings.map_steps
 
     def studies(self, sample: Sample) -> Labels | None:
         """The groups of these cells that may lack some genes: the batches, or else those of a column that is found."""

@@ -201,8 +201,8 @@ class Projector(nn.Module):
         return pair_cross_entropy(places, neighbours) + errors / len(groups)
 
 
-BATCH_SIZE = 160
-LEARNING_RATE = 8e-3
+BATCH_SIZE = 256
+LEARNING_RATE = 3e-2
 WEIGHT_DECAY = 0.05
 
 

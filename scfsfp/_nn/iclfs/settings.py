@@ -22,7 +22,7 @@ class Settings(StructureSettings):
     lgrc: bool = True
     lgrc_quantile: float = 0.75
     pool: float = 1.5
-    map_steps: int = 900
+    map_steps: int = 400
 
     def __post_init__(self) -> None:
         if self.pool < 1 or self.batch_size == 1:
@@ -74,7 +74,7 @@ class PaperSettings(Settings):
     lgrc: bool = True
     lgrc_quantile: float = 0.75
     pool: float = 1.5
-    map_steps: int = 900
+    map_steps: int = 400
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -17,7 +17,7 @@ class Settings(StructureSettings):
     backbone: tuple[int, ...] = (64,)
 
     max_steps: int | None = None
-    map_steps: int = 900
+    map_steps: int = 400
     batch_size: int = 128
     learning_rate: float = 6e-3
     gate_learning_rate: float = 0.08
