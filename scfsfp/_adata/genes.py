@@ -27,6 +27,8 @@ _NO_GENE = re.compile(
 _CONTROL = re.compile(
     r"(NegControl|Unassigned|Deprecated)(Probe|Codeword)_|(NegPrb|Negative|SystemControl|BLANK_|Blank-)\d"
 )
+#: An object with more features has genes beside any antibodies, as CITE-seq does.
+MOST_ANTIBODIES = 200
 
 
 def gene_mask(adata: AnnData) -> np.ndarray:
@@ -45,7 +47,9 @@ def are_genes(adata: AnnData) -> np.ndarray:
             if len(others) == len(kinds):  # the column may list biotypes, as CELLxGENE's does
                 others = [kind for kind in others if _NO_GENE.fullmatch(str(kind).strip())]
             is_gene &= ~adata.var[key].isin(others).to_numpy()
-    return is_gene & (not are_antibodies(adata.var_names[is_gene], adata.obs))
+    if is_gene.sum() <= MOST_ANTIBODIES and are_antibodies(adata.var_names[is_gene], adata.obs):
+        is_gene[:] = False
+    return is_gene
 
 
 _SYMBOL_COLUMNS = (

@@ -96,7 +96,6 @@ _NOT_NEGATIVE = {"deprecated_codeword_counts"}
 _GENES = r"Gene.?Expression|genes?|m?RNA"
 #: The isotype controls and imaging channels of a panel of antibodies.
 _OF_ANTIBODIES = re.compile(r"(?i)(Ms|Rb|Rt|Mouse|Rabbit|Rat)[-_. ]?IgG\w*|Channel[-_. ].+")
-MOST_ANTIBODIES = 200
 
 
 class Slide(NamedTuple):
@@ -159,8 +158,7 @@ def keep_genes(measured: AnnData, source: Path, controls: Mapping[str, str]) -> 
 def are_antibodies(names: pd.Index, obs: pd.DataFrame) -> bool:
     """Whether features that pass for genes are a panel of proteins, which CosMx names much like genes."""
     assays = [str(assay).lower() for assay in pd.unique(np.asarray(obs.get("assay_type", [])))]
-    has_controls = len(names) <= MOST_ANTIBODIES and any(_OF_ANTIBODIES.fullmatch(str(name)) for name in names)
-    return assays == ["protein"] or has_controls
+    return assays == ["protein"] or any(_OF_ANTIBODIES.fullmatch(str(name)) for name in names)
 
 
 def matches(features: pd.DataFrame, pattern: str) -> np.ndarray:

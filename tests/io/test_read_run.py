@@ -219,6 +219,14 @@ def test_a_run_of_proteins_is_refused(tmp_path, more, assay):
         read_run(tmp_path)
 
 
+def test_proteins_among_many_genes_are_refused_too(tmp_path):
+    cosmx(tmp_path, ["Ms IgG1", "Rb.IgG"])
+    counts = pd.read_csv(path := tmp_path / "Run1_exprMat_file.csv")
+    counts.join(pd.DataFrame(1, counts.index, [f"GENE{n}" for n in range(300)])).to_csv(path, index=False)
+    with pytest.raises(ValueError, match="a run of proteins"):
+        read_run(tmp_path)
+
+
 def test_stains_are_no_counts_whatever_their_names(tmp_path):
     cosmx(tmp_path, ["CD3", "CD4"])
     counts = pd.read_csv(path := tmp_path / "Run1_exprMat_file.csv", index_col=["fov", "cell_ID"])
