@@ -58,6 +58,10 @@ def fit(
     from .._core.device import choose_device
     from .._nn.training import explained_failures
 
+    if pilot is not None and (method == "iclfs" or arguments.recipe == "paper"):
+        raise ValueError(
+            "Only UDRN's default recipe can use a `pilot`. Leave it out, or fit `tl.udrn` with recipe='default'."
+        )
     tool = method or results.GIVEN
     log.info(f"{'revising' if revision else 'fitting'} {tool} on {rules.size} genes")
     key = tool if key_added is None else key_added

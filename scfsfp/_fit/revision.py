@@ -102,7 +102,8 @@ def _from_sheet(
     known = {spelling: gene for gene in rules.absent for spelling in (gene.name, gene.ensembl_id) if spelling}
     absent = {}
     edited = {}
-    stored = with_probes(read_gene_names(adata, symbols), rules.probes).symbols
+    own = read_gene_names(adata, symbols)
+    stored = with_probes(own, rules.probes).symbols
     for name, row in zip(given.sheet.index, given.sheet.to_dict("records"), strict=True):
         if (column := row["column"]) >= 0:
             if column in shares:
@@ -114,8 +115,9 @@ def _from_sheet(
             absent[gene.name] = gene._replace(probe_share=share or gene.probe_share)
         else:
             unknown = [name for name, *ids in given.absent(assay, "") if name not in known and ids[0] not in known]
-            in_atlas = list(read_gene_names(adata, symbols).symbols)
-            raise ValueError(f"`genes` adds genes that the data lacks: {with_near_matches(unknown, in_atlas)}.")
+            raise ValueError(
+                f"`genes` adds genes that the data lacks: {with_near_matches(unknown, list(own.symbols))}."
+            )
 
     on_sheet = given.columns
     # The table has the whole panel, but the order lists only what is added to a base panel.

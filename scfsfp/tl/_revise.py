@@ -84,8 +84,6 @@ def revise(
     {'in': 3, 'out': 1}
     """
     result = read_result(adata, key)
-    if pilot is not None and (result.method == "iclfs" or result.params.recipe == "paper"):
-        raise ValueError("Only UDRN's default recipe can use a `pilot`. Leave it out.")
     rules, revision = read_edits(
         adata, result, drop=drop, add=add, exclude=exclude, genes=genes, size=n_top_genes, n_added=n_added_genes
     )

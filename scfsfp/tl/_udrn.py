@@ -97,8 +97,6 @@ def udrn(
     """
     check_anndata(adata)
     settings = resolve_settings(RECIPES, recipe, options, max_steps=max_steps, batch_size=batch_size)
-    if pilot is not None and recipe == "paper":
-        raise ValueError("The paper recipe cannot use a `pilot`. Pass recipe='default', or leave `pilot` out.")
     rules = read_rules(adata, n_top_genes, mask_var, include, exclude, gene_symbols, constraints)
     arguments = Arguments(
         recipe=recipe,
