@@ -320,7 +320,7 @@ class Projector:
                 values.data = _as_counts(values.data, self.scale)
                 screened_counts = values.toarray()
                 cells.novelty[rows], cells.group[rows] = self.plan.learnt[at].screen(screened_counts)
-                too_few = self._n_counts(x, screened_counts) < self.plan.learnt[at].calibration.fewest_counts
+                too_few = self._too_few(x, screened_counts, self.plan.learnt[at].calibration.fewest_counts)
             if calibration := self.plan.calibration(slide):
                 x = x.astype(np.float32)
                 probabilities = calibration.probabilities(x, model)
@@ -339,11 +339,14 @@ class Projector:
             cells.latent[rows], cells.coordinates[rows] = model.map(x)
         return cells, count_empty(block[np.flatnonzero(~counts.any(axis=1))])
 
-    def _n_counts(self, x: np.ndarray, others: np.ndarray) -> np.ndarray:
-        """Each cell's counts in `x`. If it was normalised, its smallest value there or in `others` is one count."""
+    def _too_few(self, x: np.ndarray, others: np.ndarray, fewest: float) -> np.ndarray:
+        """Which cells have fewer counts in `x`. Once normalised, a cell's least value there or in `others` is one."""
+        faint = np.count_nonzero(x, axis=1) < fewest
         highest = 1 if self.scale.as_measured else np.inf
-        one_count = np.minimum(*(part.min(axis=1, where=part > 0, initial=highest) for part in (x, others)))
-        return np.rint(x.sum(axis=1) / one_count)
+        parts = x[faint], others[faint]
+        one_count = np.minimum(*(part.min(axis=1, where=part > 0, initial=highest) for part in parts))
+        faint[faint] = np.rint(parts[0].sum(axis=1) / one_count) < fewest
+        return faint
 
     def _inverse_temperature(self) -> float:
         """Imputed genes look as sure as measured ones, so confidence falls by what hiding them costs in a trial."""
