@@ -116,9 +116,13 @@ class Cells:
         """Each gene's mean and variance."""
         return moments(self.values)
 
+    @cached_property
+    def linear_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        return moments(self.linear())
+
     def varying(self) -> np.ndarray:
         """Which genes are not constant. A constant count varies once normalised, so counts are checked too."""
         varying = np.ones(self.values.shape[1], bool)
-        for mean, variance in (self.moments, moments(self.linear())):
+        for mean, variance in (self.moments, self.linear_moments):
             varying &= variance > 1e-11 * mean**2
         return varying

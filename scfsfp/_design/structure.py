@@ -181,7 +181,7 @@ def variable_genes(cells: Cells, n: int = N_VARIABLE_GENES) -> np.ndarray:
     if cells.size_factors is None:
         return np.argsort(-cells.moments[1], kind="stable")[:n]
     counts = cells.linear()
-    mean, variance = moments(counts)
+    mean, variance = cells.linear_moments
     seen = (np.bincount(counts.indices, minlength=len(mean)) >= 5) & (variance > 0)
     if seen.sum() < 50:  # too few for a trend
         return np.argsort(-variance, kind="stable")[:n]

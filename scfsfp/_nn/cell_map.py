@@ -227,7 +227,7 @@ def train_projector(
     rows = to_device(data.rng.choice(len(values), n_augmented, p=draw_chances(structure.groups, BALANCE)), device)
     blocks = rows.split(max(BLOCK_VALUES // values.shape[1], 1))
     augmented = torch.cat(
-        [(augment(inputs, values, some, a_neighbour(some), noise) - mean) @ projection for some in blocks]
+        [augment(inputs, values, some, a_neighbour(some), noise).sub_(mean) @ projection for some in blocks]
     )
     plain = (values - mean) @ projection
 
