@@ -20,6 +20,7 @@ from ..._core.graph import averaging_matrix, balanced_sample, draw_chances, k_me
 from ..._design.method_interface import SelectionInput
 from ..._design.structure import Structure
 from ..training import Adam, ramp, replaying
+from .paper import N_NEIGHBOURS
 from .settings import Settings
 
 MAX_CELLS = 5000
@@ -74,7 +75,8 @@ def clusterings(points: np.ndarray, groups: np.ndarray, rng: np.random.Generator
 
 def balanced_graph(structure: Structure) -> sparse.csr_array:
     """LGRC's graph of the cells, in which each group weighs the same, so that a rare type's marker is smooth too."""
-    return sparse.diags_array(draw_chances(structure.groups, 1)) @ averaging_matrix(structure.partners)
+    nearest = structure.partners[:, :N_NEIGHBOURS]
+    return sparse.diags_array(draw_chances(structure.groups, 1)) @ averaging_matrix(nearest)
 
 
 #: Only the strongest profiles are trained on, since a flat one teaches nothing. All are embedded.
