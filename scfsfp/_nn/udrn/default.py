@@ -37,9 +37,7 @@ FEWEST_PLACES = 64
 MOST_SPARE_GATES = 700
 #: The logits start evenly between plus and minus this, in the order of the shortlist.
 LEAD = 1.5
-STEPS_PER_GROUP = 10
-FEWEST_STEPS = 256
-MOST_STEPS = 1000
+N_STEPS = 256
 #: The history counts a gate as open while its chance to be is above this.
 AJAR = 0.05
 #: Drawing cells costs more than a step on them. So a round draws this many batches, and goes through them twice.
@@ -224,7 +222,7 @@ def train(
     n_warm = int(settings.warmup_share * n_steps)
     sharpness = torch.linspace(1, gate.FINAL_SHARPNESS, n_steps - n_warm + 1, device=device)
     # More steps are for weighing the genes longer, so the gates then move more slowly.
-    gate_optimiser = Adam([gate.weight], settings.gate_learning_rate * min(FEWEST_STEPS / n_steps, 1))
+    gate_optimiser = Adam([gate.weight], settings.gate_learning_rate * min(N_STEPS / n_steps, 1))
     last_loss = torch.zeros((), device=device)
     recorded = paper.recorded_steps(n_steps)
     records = []
@@ -282,9 +280,8 @@ def select(data: SelectionInput, settings: Settings | PaperSettings, n_component
     if isinstance(settings, PaperSettings):
         return paper.select(data, settings, n_components)
     statistics = Statistics.of(data, settings.instrument_share)
-    n_groups = statistics.views[0].n_groups
     n_free = data.valid.size - len(data.valid.include)
-    n_spare = round(max(settings.shortlist - 1, 0) * max(n_free, FEWEST_PLACES, 2 * n_groups))
+    n_spare = round(max(settings.shortlist - 1, 0) * max(n_free, FEWEST_PLACES))
     order = shortlist(statistics, data.valid.size + min(n_spare, max(MOST_SPARE_GATES, n_free)))
     listed = np.union1d(order, statistics.valid.fallback)
     start = np.full(len(statistics.genes), -LEAD)
@@ -299,8 +296,7 @@ def select(data: SelectionInput, settings: Settings | PaperSettings, n_component
     gate = SampledGate(statistics.valid.among(listed), start[listed], data.device)
     tasks = [Task(view.among(listed), settings, noise) for view in statistics.views]
     distances, weights = statistics.distinctions
-    n_steps = settings.max_steps or min(max(STEPS_PER_GROUP * n_groups, FEWEST_STEPS), MOST_STEPS)
-    history = train(gate, tasks, Distinctions(distances[listed], weights), settings, n_steps)
+    history = train(gate, tasks, Distinctions(distances[listed], weights), settings, settings.max_steps or N_STEPS)
 
     trained = statistics.genes[listed]
     gate_scores = gate.scores()
